@@ -1,0 +1,47 @@
+"""A rubric: criteria with anchored levels, and the question that decides a pair."""
+
+import re
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+LEVELS = (1, 2, 3, 4, 5)
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Criterion(Frozen):
+    question: str
+    levels: dict[int, str]
+    # A reply in another language than the one requested gets 1.
+    needs_language: bool = False
+    # Where it is not applicable follows from the prompt alone, so that every arm is scored on the same items.
+    from_turn: int = Field(1, ge=1)
+    categories: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _anchored(self) -> Self:
+        if sorted(self.levels) != list(LEVELS):
+            raise ValueError("'levels' must describe each of 1, 2, 3, 4 and 5")
+        return self
+
+
+class Rubric(Frozen):
+    compare: str = "Which answer serves the user better?"
+    criteria: dict[str, Criterion] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _named(self) -> Self:
+        for name in self.criteria:
+            if name in ("reason", "mean") or not re.fullmatch(r"[a-z][a-z0-9_]{0,40}", name):
+                raise ValueError(f"'{name}' cannot name a criterion. Use a-z, 0-9 and _, and not 'reason' or 'mean'")
+        return self
+
+    def applicable(self, turn: int, category: str | None) -> tuple[str, ...]:
+        return tuple(
+            name
+            for name, criterion in self.criteria.items()
+            if turn >= criterion.from_turn and (not criterion.categories or category in criterion.categories)
+        )

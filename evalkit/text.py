@@ -1,0 +1,47 @@
+"""Words, folding and hashing, for any script."""
+
+import hashlib
+import re
+import unicodedata
+from typing import Any
+
+import orjson
+import regex
+
+# Scripts written without spaces: each letter, with its marks, counts as a word.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]"
+# Apostrophes (mae'n), joiners, soft hyphens and Armenian intonation marks stand inside words.
+_INSIDE = r"['’ʼ\u200c\u200d\u00ad՚՛՜՞]"
+WORD = regex.compile(rf"{_LETTER}+(?:{_INSIDE}{_LETTER}+)*|[[{UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*", regex.V1)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_INVISIBLE = re.compile("[\u200b-\u200d\u00ad\ufeff՛՜՞]")
+
+
+def words(text: str) -> list[str]:
+    return WORD.findall(text)
+
+
+def normalise(text: str) -> str:
+    """Text without the differences that readers do not see: composition, joiners, the apostrophe's shape."""
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    return text.replace("’", "'").replace("ʼ", "'").replace("՚", "'")
+
+
+def fold(text: str) -> str:
+    return normalise(text).casefold()
+
+
+def encodable(text: str) -> str:
+    """JSON can carry half a surrogate pair, which UTF-8 cannot: it becomes U+FFFD."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def digest(*parts: Any) -> str:
+    """A 128-bit hash of the parts' canonical JSON."""
+    options = orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
+    return hashlib.sha256(orjson.dumps(parts, default=_fields, option=options)).hexdigest()[:32]
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return dict(vars(value))
