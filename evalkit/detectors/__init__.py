@@ -1,0 +1,59 @@
+"""Findings that need no judge. docs/detectors.md gives each rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from evalkit.detectors.corruption import find_corruption
+from evalkit.detectors.echoes import find_over_quoting, find_repeated_turn
+from evalkit.detectors.findings import Code, Finding
+from evalkit.detectors.language import Language, check_language
+from evalkit.detectors.loops import find_loop
+
+FLAGS = ("loop", "corrupt", "wrong_language", "empty", "truncated", "repeated_turn", "over_quoting")
+MAX_CORRUPT_SPANS = 1000
+
+
+@dataclass(frozen=True)
+class Inspection:
+    findings: tuple[Finding, ...]
+    language: Language
+
+    @property
+    def flags(self) -> list[str]:
+        return sorted({finding.flag for finding in self.findings}, key=FLAGS.index)
+
+
+def find_damage(text: str, cut: bool | None = None, prompt: str = "") -> list[Finding]:
+    """Loops, corrupt tokens and a cut ending. `cut` is None where it is not known how the reply ended."""
+    whole = text
+    # The limit can fall inside a letter, which leaves up to three bytes of it.
+    if cut is not False and 0 < len(text) - len(text.rstrip("\ufffd")) <= 3:
+        whole, cut = text.rstrip("\ufffd"), True
+    code = Code(whole)
+    findings = [
+        find_loop(whole, code),
+        *islice(find_corruption(whole, code, prompt), MAX_CORRUPT_SPANS),
+        Finding("truncated", "cut off", max(0, len(whole) - 1), len(text)) if cut else None,
+    ]
+    return [finding for finding in findings if finding]
+
+
+def inspect(
+    text: str,
+    lang: str | None = None,
+    *,
+    cut: bool | None = None,
+    prompt: str = "",
+    context: str | None = None,
+    earlier: Sequence[str] = (),
+) -> Inspection:
+    language = check_language(text, Code(text), lang)
+    findings = [
+        *find_damage(text, cut, prompt),
+        language.finding,
+        None if text.strip() else Finding("empty", "no answer", 0, len(text)),
+        find_repeated_turn(text, earlier),
+        find_over_quoting(text, context) if context else None,
+    ]
+    return Inspection(tuple(finding for finding in findings if finding), language)
