@@ -1,0 +1,1 @@
+"""The study, its prompts and its rubrics, as validated and frozen types."""

@@ -1,0 +1,141 @@
+"""Reading a study file and all that it points to. A mistake gets one message, with its place and its fix."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from evalkit.errors import InputError, suggest
+from evalkit.files.yaml_file import Document, Location, read_yaml
+from evalkit.judging.rubric import Criterion, Rubric
+from evalkit.study import builtin
+from evalkit.study.models import ModelSpec
+from evalkit.study.prompts import balanced, read_prompts
+from evalkit.study.spec import PromptSet, SetSpec, Settings, Study, StudySpec, Suites
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_spec(document: Document) -> StudySpec:
+    if not isinstance(document.data, dict):
+        raise InputError(f"{document.path} is not a study. 'evalkit init' writes one to start from.")
+    return validate(StudySpec, replace(document, data={"name": document.path.stem} | _stated(document.data)))
+
+
+def load_study(document: Document) -> Study:
+    spec = read_spec(document)
+    if not (spec.sets or spec.suites.tasks or spec.suites.texts):
+        raise InputError(f"{document.path} asks for nothing. Add 'sets' or 'suites'.")
+    named = [(("sets", name, "arms"), arm) for name, entry in spec.sets.items() for arm in entry.arms]
+    for location, arm in [*named, (("baseline",), spec.baseline)]:
+        if arm is not None and arm not in spec.arms:
+            with located(document, location):
+                raise InputError(f"there is no arm '{arm}'. {suggest(arm, spec.arms)}")
+    for index, judge in enumerate(spec.judge):
+        with located(document, ("judge", index)):
+            if judge.provider == "file" or judge.system:
+                raise InputError("a judge is a model with no 'system' of its own. Put your instructions in a rubric.")
+            if judge in spec.judge[:index]:
+                raise InputError(f"{judge.model} is on the panel twice.")
+    return Study(spec=spec, sets={name: _prompt_set(document, name, entry) for name, entry in spec.sets.items()})
+
+
+@contextmanager
+def located(document: Document, location: Location) -> Iterator[None]:
+    """Put the study's line and key in front of a message."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{_place(document, location)}: {error}") from None
+
+
+def _place(document: Document, location: Location) -> str:
+    keys = ".".join(part for part in location if isinstance(part, str) and part != "[key]")
+    return f"{document.where(location)} ({keys})" if keys else document.where(location)
+
+
+def _prompt_set(document: Document, name: str, entry: SetSpec) -> PromptSet:
+    folder = document.path.parent
+    sets = builtin.prompt_sets()
+    with located(document, ("sets", name, "prompts")):
+        path = builtin.locate(entry.prompts, folder, sets)
+    items = balanced(read_prompts(path, entry.lang), entry.limit)
+    usual = "chat" if any(len(item.turns) > 1 for item in items) else "single"
+    with located(document, ("sets", name, "rubric")):
+        path = builtin.locate(entry.rubric or usual, folder, builtin.rubrics())
+    version = builtin.prompt_set_version(entry.prompts) if entry.prompts in sets else None
+    return PromptSet.model_construct(items=items, rubric=read_rubric(path), version=version)
+
+
+def read_rubric(path: Path) -> Rubric:
+    document = read_yaml(path)
+    criteria = document.data.get("criteria") if isinstance(document.data, dict) else None
+    for name, borrowed in criteria.items() if isinstance(criteria, dict) else ():
+        if isinstance(borrowed, str):
+            source, _, criterion = borrowed.partition(".")
+            known = read_rubric(builtin.rubrics()[source]).criteria if source in builtin.rubrics() else {}
+            if criterion not in known:
+                with located(document, ("criteria", name)):
+                    raise InputError("give it a 'question' and 'levels', or name a built-in one such as single.task.")
+            document.data["criteria"][name] = known[criterion]
+    return validate(Rubric, document)
+
+
+def _stated(value: Any) -> Any:
+    """A key with nothing after it is as good as left out, unless it names an arm or a set."""
+    if isinstance(value, dict):
+        return {
+            key: {name: _stated(entry) for name, entry in child.items()}
+            if key in ("arms", "sets") and isinstance(child, dict)
+            else _stated(child)
+            for key, child in value.items()
+            if child is not None
+        }
+    return value
+
+
+def validate(model: type[Model], document: Document) -> Model:
+    try:
+        return model.model_validate(document.data)
+    except ValidationError as invalid:
+        # A misspelt key also makes the right one missing; the misspelling is the cause.
+        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    location = error["loc"]
+    match error["type"]:
+        case "extra_forbidden":
+            problem = _unknown_key(location)
+        case "missing":
+            problem = f"add '{location[-1]}'."
+        case "value_error":
+            problem = f"{error['ctx']['error']}."
+        case "model_type" | "dict_type":
+            problem = "expected lines of the form 'key: value' under it."
+        case "too_short":
+            problem = "it is empty. Add an entry."
+        case _:
+            problem = f"{error['msg'].replace('Input should', 'must')}, not {error['input']!r}."
+    raise InputError(f"{_place(document, location)}: {problem}")
+
+
+def _unknown_key(location: Location) -> str:
+    key = str(location[-1])
+    owner: type[BaseModel]
+    match location[:-1]:
+        case ("sets", _, "settings"):
+            owner = Settings
+        case ("sets", _):
+            owner = SetSpec
+        case ("arms" | "judge", _):
+            owner = ModelSpec
+        case ("suites",):
+            owner = Suites
+        case ("criteria", _):
+            owner = Criterion
+        case _:
+            return f"unknown key. {suggest(key, [*StudySpec.model_fields, *Rubric.model_fields])}"
+    if key in Settings.model_fields or key == "settings":
+        return "unknown key here. Settings are the same for every arm: put them under a set's 'settings'."
+    return f"unknown key. {suggest(key, owner.model_fields)}"

@@ -1,0 +1,157 @@
+"""Prompts and conversations. A single-turn prompt is a conversation of one turn."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import Any
+
+from evalkit.detectors.facts import Expect
+from evalkit.files.replies import ID_NAMES, LANG_NAMES, content_text, messages, row_language
+from evalkit.files.rows import Columns, Row, as_text, parse_json, read_rows, to_row
+
+_TURN_FIELDS = {
+    "prompt": ["instruction", "question", "text", "content"],
+    "lang": LANG_NAMES,
+    "context": [],
+    "reference": ["ideal"],
+    "expect": [],
+}
+_TURN = Columns(_TURN_FIELDS, main=["prompt"])
+_ITEM = Columns(
+    {**_TURN_FIELDS, "id": ID_NAMES, "category": [], "system": [], "turns": [], "messages": [], "input": []},
+    main=["prompt", "turns", "messages", "input"],
+)
+
+
+@dataclass(frozen=True)
+class Turn:
+    prompt: str
+    # The language that the reply should be in.
+    lang: str | None = None
+    context: str | None = None
+    reference: str | None = None
+    expect: Expect | None = None
+
+    @property
+    def message(self) -> str:
+        return f"{self.context}\n\n{self.prompt}" if self.context else self.prompt
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    turns: tuple[Turn, ...]
+    category: str | None = None
+    system: str | None = None
+
+
+def read_prompts(path: Path, lang: str | None = None) -> tuple[Item, ...]:
+    items: dict[str, Item] = {}
+    first_seen: dict[str, str] = {}
+    for position, row in enumerate(read_rows(path, _ITEM), 1):
+        item = _item(row, row.label("id") or str(position), row_language(row) or lang)
+        if item.id in items:
+            raise row.error(f"the id '{item.id}' is used already ({first_seen[item.id]}). Give each prompt its own.")
+        items[item.id], first_seen[item.id] = item, row.where
+    return tuple(items.values())
+
+
+def balanced(items: Sequence[Item], limit: int | None) -> tuple[Item, ...]:
+    """Categories take turns, so a larger limit keeps every item of a smaller one."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[item.category or item.turns[0].lang].append(item)
+    in_turns = [item for item in chain.from_iterable(zip_longest(*groups.values())) if item]
+    chosen = {item.id for item in in_turns[:limit]}
+    return tuple(item for item in items if item.id in chosen)
+
+
+def _item(row: Row, item_id: str, lang: str | None) -> Item:
+    fields = dict(row.fields)
+    for name in ("turns", "messages", "expect"):
+        # A table's cell holds a list or an object as JSON.
+        if isinstance(cell := fields.get(name), str) and cell.lstrip().startswith(("[", "{")):
+            fields[name] = parse_json(cell, f"{row.where}, '{name}'")
+    if given := fields.pop("input", None):
+        fields.setdefault("messages" if isinstance(given, list) else "context" if "prompt" in fields else "prompt", given)
+    row = Row(row.where, fields)
+    forms = [name for name in ("prompt", "turns", "messages") if fields.get(name) not in (None, "", [])]
+    if len(forms) > 1:
+        raise row.error(f"'{item_id}' has both '{forms[0]}' and '{forms[1]}'. Keep one.")
+    system = row.label("system")
+    if forms in ([], ["prompt"]):
+        turns = [_turn(row, item_id, lang)]
+    elif not isinstance(fields[forms[0]], list):
+        raise row.error(f"'{forms[0]}' must be a list.")
+    else:
+        if forms == ["messages"]:
+            stated, entries = _from_messages(row)
+            system = stated or system
+        else:
+            entries = fields["turns"]
+        turns = [_turn(entry, item_id, lang) for entry in _turn_rows(row, entries)]
+    return Item(item_id, tuple(turns), row.label("category"), system)
+
+
+def _from_messages(row: Row) -> tuple[str | None, list[dict[str, str]]]:
+    """Each arm keeps its own history, so a recorded assistant message is the reference for the turn before it."""
+    system = None
+    entries: list[dict[str, str]] = []
+    for role, content in messages(row):
+        if role == "user":
+            entries.append({"prompt": content})
+        elif role == "assistant" and entries and "reference" not in entries[-1]:
+            entries[-1]["reference"] = content
+        elif role in ("system", "developer") and not entries and system is None:
+            system = content
+        else:
+            raise row.error(f"a '{role}' message cannot stand here. The order is system, then user and assistant.")
+    return system, entries or [{}]
+
+
+def _turn_rows(row: Row, entries: list[Any]) -> Iterator[Row]:
+    """A conversation's own context belongs to its first turn, and its reference and facts to its last."""
+    references = row.fields.get("reference")
+    per_turn = isinstance(references, list) and len(references) == len(entries)
+    for index, entry in enumerate(entries):
+        turn = to_row(f"{row.where}, turn {index + 1}", entry, _TURN)
+        names = ["context"] * (index == 0) + ["reference", "expect"] * (index == len(entries) - 1)
+        inherited = {name: row.fields[name] for name in names if name in row.fields}
+        if per_turn:
+            inherited["reference"] = row.fields["reference"][index]
+        yield replace(turn, fields=inherited | turn.fields)
+
+
+def _turn(row: Row, item_id: str, lang: str | None) -> Turn:
+    if not (prompt := row.label("prompt")):
+        raise row.error(f"the prompt of '{item_id}' is empty or missing. Give it a 'prompt', or remove the row.")
+    reference = row.fields.get("reference")
+    if isinstance(reference, list):
+        reference = "\n".join(content_text(row, part) for part in reference)
+    else:
+        reference = row.label("reference")
+    return Turn(prompt, row_language(row) or lang, row.label("context"), reference or None, _expect(row))
+
+
+def _expect(row: Row) -> Expect | None:
+    written = row.fields.get("expect")
+    if written in (None, "", [], {}):
+        return None
+    checks = written if isinstance(written, dict) else {"contains": written}
+    if unknown := checks.keys() - {"contains", "not_contains", "pattern"}:
+        raise row.error(f"'expect' has the unknown key '{min(unknown)}'. It takes contains, not_contains and pattern.")
+
+    def strings(name: str) -> tuple[str, ...]:
+        value = checks.get(name)
+        listed = [] if value is None else value if isinstance(value, list) else [value]
+        return tuple(content_text(row, part).strip() for part in listed)
+
+    pattern = None if checks.get("pattern") is None else as_text(checks["pattern"])
+    try:
+        re.compile(pattern or "")
+    except re.error as error:
+        raise row.error(f"'pattern' is not a regular expression: {error}.") from None
+    return Expect(strings("contains"), strings("not_contains"), pattern)

@@ -1,0 +1,99 @@
+"""The shape of a study file."""
+
+import re
+from itertools import combinations
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, model_validator
+
+from evalkit.calls import Sampling
+from evalkit.judging.rubric import Frozen, Rubric
+from evalkit.languages import language_code
+from evalkit.study.models import ModelSpec, OneOrMore, Strings
+from evalkit.study.prompts import Item
+
+
+def _file_name(name: str) -> str:
+    if not re.fullmatch(r"[^\W_][^/\\:*?\"<>|\x00-\x1f]{0,99}", name) or name == "store.jsonl":
+        raise ValueError("names the result files, so it must start with a letter or digit and hold no / \\ : * ? \" < > |")
+    return name
+
+
+Lang = Annotated[str, AfterValidator(language_code)]
+Name = Annotated[str, Field(min_length=1)]
+
+
+class Settings(Frozen):
+    temperature: float = Field(Sampling.temperature, ge=0, le=5)
+    top_p: float = Field(Sampling.top_p, gt=0, le=1)
+    top_k: int = Field(Sampling.top_k, ge=0)
+    min_p: float = Field(Sampling.min_p, ge=0, le=1)
+    repeat_penalty: float = Field(Sampling.repeat_penalty, gt=0)
+    max_tokens: int = Field(Sampling.max_tokens, ge=1, le=1_000_000)
+    seed: int = Field(Sampling.seed, ge=0, lt=2**31)
+    thinking: bool = Sampling.thinking
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(**self.model_dump())
+
+
+class SetSpec(Frozen):
+    prompts: str
+    rubric: str | None = None
+    settings: Settings = Settings()
+    arms: Strings = ()
+    limit: int | None = Field(None, ge=1)
+    system: str | None = None
+    lang: Lang | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: Any) -> Any:
+        return {"prompts": value} if isinstance(value, str) else value
+
+
+class Suites(Frozen):
+    tasks: Strings = ()
+    num_fewshot: int | None = Field(None, ge=0)
+    limit: int | None = Field(None, ge=1)
+    chat_template: bool = False
+    # Files of text, by name, for bits per byte and per character.
+    texts: dict[Name, str] = {}
+
+
+class StudySpec(Frozen):
+    name: Annotated[str, AfterValidator(_file_name)]
+    arms: dict[Name, ModelSpec] = Field(min_length=1)
+    judge: Annotated[tuple[ModelSpec, ...], OneOrMore] = ()
+    baseline: str | None = None
+    sets: dict[Name, SetSpec] = {}
+    suites: Suites = Suites()
+    dictionaries: dict[Lang, str] = {}
+    # Names that the arms may call themselves by, beyond the well-known ones.
+    mask: Strings = ()
+    batch_size: int | None = Field(None, ge=1, le=256)
+
+
+class PromptSet(Frozen):
+    items: tuple[Item, ...]
+    rubric: Rubric
+    # Set for a built-in set.
+    version: str | None = None
+
+
+class Study(Frozen):
+    """A study with its prompts and rubrics read in."""
+
+    spec: StudySpec
+    sets: dict[str, PromptSet]
+
+    def arms_of(self, set_name: str) -> list[str]:
+        chosen = self.spec.sets[set_name].arms
+        return [arm for arm in self.spec.arms if not chosen or arm in chosen]
+
+    def pairs(self, arms: list[str]) -> list[tuple[str, str]]:
+        baseline = self.spec.baseline
+        if baseline in arms:
+            return [(arm, baseline) for arm in arms if arm != baseline]
+        return list(combinations(arms, 2))
