@@ -1,0 +1,90 @@
+"""Models in the Hugging Face format, through transformers."""
+
+import sys
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from evalkit.backends.hf.checkpoint import Checkpoint, find_checkpoint
+from evalkit.backends.local.backend import Local
+from evalkit.backends.local.engine import Engine, Vocabulary
+from evalkit.backends.local.machine import memory
+from evalkit.backends.local.weights import file_hash
+from evalkit.errors import InputError, require
+
+
+class Transformers(Local):
+    _vocabulary: Vocabulary | None = None
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return find_checkpoint(self.spec, self.workspace)
+
+    @cached_property
+    def loader(self) -> tuple[Path, str] | None:
+        if self.spec.loader is None:
+            return None
+        file, _, function = self.spec.loader.rpartition(":")
+        if not (function.isidentifier() and self.workspace.path(file).is_file()):
+            raise InputError(f"'loader' must be FILE.py:FUNCTION, for a file that exists, not '{self.spec.loader}'.")
+        return self.workspace.path(file), function
+
+    @cached_property
+    def device(self) -> str:
+        import torch
+
+        accelerator = torch.accelerator.current_accelerator(check_available=True)
+        device = self.spec.device or (accelerator.type if accelerator else "cpu")
+        if device.partition(":")[0] not in ("cpu", accelerator and accelerator.type):
+            raise InputError(f"this machine has no device '{device}'. Remove 'device' to use the best one.")
+        return device
+
+    @cached_property
+    def dtype(self) -> str:
+        """On a CPU, float32 where it fits: it is fast there, and its greedy text does not depend on the batch."""
+        import torch
+
+        if self.spec.dtype:
+            return self.spec.dtype
+        stored = self.checkpoint.dtype
+        if self.device == "cpu":
+            as_float32 = self.checkpoint.weight_bytes * (1 if stored == "float32" else 2)
+            return "float32" if self.spec.quantization or as_float32 < memory() // 2 else "bfloat16"
+        if self.device.startswith("cuda") and not torch.cuda.is_bf16_supported(including_emulation=False):
+            return "float16"
+        return "bfloat16"
+
+    def identify(self) -> dict[str, Any]:
+        require("hf", *["bitsandbytes"] * bool(self.spec.quantization), *["peft"] * bool(self.checkpoint.adapters))
+        return self.checkpoint.hashes() | {
+            "engine": f"transformers {version('transformers')}",
+            "dtype": self.dtype,
+            "quantization": self.spec.quantization,
+            "loader": self.loader and [file_hash(self.loader[0]), self.loader[1]],
+            "remote_code": self.spec.trust_remote_code,
+        }
+
+    def load_vocabulary(self) -> Vocabulary:
+        from evalkit.backends.hf.vocabulary import TokenizerVocabulary, load_tokenizer
+
+        if self._vocabulary is None:
+            checkpoint = vars(self).get("checkpoint") or find_checkpoint(self.spec, self.workspace, weights=False)
+            tokenizer = load_tokenizer(checkpoint.tokenizer, self.spec.trust_remote_code)
+            self._vocabulary = TokenizerVocabulary(tokenizer, checkpoint.stop_ids)
+        return self._vocabulary
+
+    def load_engine(self) -> Engine:
+        from evalkit.backends.hf.engines import choose_engine
+        from evalkit.backends.hf.loading import add_adapters, load_model
+        from evalkit.backends.hf.vocabulary import TokenizerVocabulary
+
+        model, tokenizer = load_model(self.checkpoint.base, self.spec, self.dtype, self.device, self.loader)
+        vocabulary = TokenizerVocabulary(tokenizer, self.checkpoint.stop_ids) if tokenizer else self.load_vocabulary()
+        model = add_adapters(model, self.checkpoint.adapters, vocabulary)
+        return choose_engine(model.eval(), vocabulary, self.spec.context, self.workspace.batch_size)
+
+    def close(self) -> None:
+        super().close()
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()

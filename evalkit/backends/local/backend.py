@@ -1,0 +1,112 @@
+"""Serving calls from a local engine."""
+
+import gc
+from abc import abstractmethod
+from collections import deque
+from functools import cached_property
+from typing import Any
+
+from evalkit.backends.base import Backend, Feed, Served
+from evalkit.backends.local.divergence import trace
+from evalkit.backends.local.engine import Engine, Vocabulary
+from evalkit.backends.local.generation import generate
+from evalkit.backends.local.scheduler import Scheduler, Sequence
+from evalkit.backends.local.scoring import score, score_text
+from evalkit.backends.local.template import ALPACA, ChatFormat
+from evalkit.backends.local.work import Work
+from evalkit.calls import Call, Generate, Message, Score, ScoreText, Trace
+from evalkit.errors import InputError
+from evalkit.files.io import read_text
+from evalkit.text import digest
+
+
+class Local(Backend):
+    _scheduler: Scheduler | None = None
+
+    @abstractmethod
+    def identify(self) -> dict[str, Any]:
+        """The engine's own part of the fingerprint."""
+
+    @abstractmethod
+    def load_vocabulary(self) -> Vocabulary:
+        """The tokenizer alone, without the weights."""
+
+    @abstractmethod
+    def load_engine(self) -> Engine: ...
+
+    def fingerprint(self) -> dict[str, Any]:
+        return self._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> dict[str, Any]:
+        return self.identify() | {"template": self.template, "stop": self.spec.stop, "context": self.spec.context}
+
+    @cached_property
+    def template(self) -> str | None:
+        written = self.spec.template
+        if written is None or "{" in written:
+            source = written
+        else:
+            source = ALPACA if written == "alpaca" else read_text(self.workspace.path(written))
+        if source is not None and not any(mark in source for mark in ("{prompt}", "messages")):
+            raise InputError("'template' must be alpaca, a format with {prompt} in it, or a Jinja chat template.")
+        return source
+
+    def chat_format(self, vocabulary: Vocabulary) -> ChatFormat:
+        return ChatFormat(vocabulary, self.template, self.spec.model)
+
+    def check(self, chat: bool) -> None:
+        if chat and not self.spec.loader:
+            self.chat_format(self.load_vocabulary()).render((Message("user", "Hello"),))
+
+    def serve(self, feed: Feed) -> Served:
+        scheduler = self._scheduler = self._scheduler or Scheduler(self.load_engine())
+        chat = self.chat_format(scheduler.engine.vocabulary)
+        # Requests that start alike become neighbours, and the order no longer depends on the study's.
+        feed.waiting = deque(sorted(feed.waiting, key=_text_order))
+        running: dict[Sequence, tuple[Call, Work]] = {}
+        finished: list[tuple[Call, Work]] = []
+
+        def more() -> bool:
+            if (call := feed.take()) is None:
+                return False
+            work = self._plan(call, scheduler.engine, chat)
+            scheduler.waiting.extend(work.sequences)
+            running.update(dict.fromkeys(work.sequences, (call, work)))
+            if not work.sequences:
+                finished.append((call, work))
+            return True
+
+        while feed.waiting or running:
+            for sequence in scheduler.step(more):
+                call, work = running.pop(sequence)
+                if running.keys().isdisjoint(work.sequences):
+                    finished.append((call, work))
+            for call, work in finished:
+                yield call, work.result()
+            finished.clear()
+
+    def _plan(self, call: Call, engine: Engine, chat: ChatFormat) -> Work:
+        match call.request:
+            case Generate() as request:
+                return generate(request, engine, chat, self.spec.stop)
+            case Score() as request:
+                return score(request, engine, chat)
+            case ScoreText() as request:
+                return score_text(request, engine, chat)
+            case Trace() as request:
+                is_reference = request.reference == digest(self.fingerprint())
+                return trace(request, engine, chat, self.workspace.scratch, is_reference)
+        raise TypeError(call.request)
+
+    def close(self) -> None:
+        if self._scheduler:
+            self._scheduler.engine.close()
+            self._scheduler = None
+            gc.collect()
+
+
+def _text_order(call: Call) -> tuple[str, str, str]:
+    prompt = getattr(call.request, "prompt", "")
+    text = prompt if isinstance(prompt, str) else "\n".join(message.content for message in prompt)
+    return type(call.request).__name__, text, call.key

@@ -1,0 +1,25 @@
+"""What this machine allows. Totals are used, never what is free just now, so that a run repeats exactly."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def memory() -> int:
+    total: int = psutil.virtual_memory().total
+    # A container's limit is not what the kernel reports.
+    with suppress(OSError, ValueError):
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text("ascii")))
+    return total
+
+
+def cache_budget() -> int:
+    """Main memory gives no error when it runs out: the process is killed. So the KV cache has a limit."""
+    return memory() // 4
+
+
+def threads() -> int:
+    physical = psutil.cpu_count(logical=False) or 1
+    process = psutil.Process()
+    return min(physical, len(process.cpu_affinity())) if hasattr(process, "cpu_affinity") else physical

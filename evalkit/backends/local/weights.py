@@ -1,0 +1,74 @@
+"""Finding model files, on disk or on the hub, and hashing them."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from evalkit.backends.base import Unreachable, Workspace
+from evalkit.errors import InputError, Stopped
+from evalkit.files.io import reading, write_text
+from evalkit.text import digest
+
+_SMALL = 1 << 20
+
+
+def file_hash(path: Path) -> str:
+    """SHA-256. That of a large file is remembered until the file is next written."""
+    with reading(path):
+        stat = path.stat()
+        # A copy can keep a file's size and modification time, but never its change time.
+        stamp = digest(str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, str(stat.st_ino))
+        note = user_cache_path("evalkit") / "hashes" / stamp
+        with suppress(OSError):
+            return note.read_text("ascii")
+        with path.open("rb") as file:
+            value = hashlib.file_digest(file, "sha256").hexdigest()
+    if stat.st_size > _SMALL:
+        with suppress(Stopped):
+            write_text(note, value)
+    return value
+
+
+def is_hub_id(written: str) -> bool:
+    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", written))
+
+
+def download(repo: str, revision: str | None, patterns: list[str], workspace: Workspace) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
+
+    with _hub_errors(repo, workspace):
+        options = {"revision": revision, "allow_patterns": patterns, "ignore_patterns": ["*/*/*", "onnx/*", "runs/*"]}
+        # A bar is shown only for a first download, not for confirming the cached copy.
+        disable_progress_bars()
+        try:
+            cached = None
+            with suppress(OSError):
+                cached = snapshot_download(repo, local_files_only=True, **options)
+            if workspace.offline:
+                if cached is None:
+                    raise Unreachable(f"{repo} is not downloaded yet")
+                return Path(cached)
+            if cached is None:
+                enable_progress_bars()
+            return Path(snapshot_download(repo, **options))
+        finally:
+            enable_progress_bars()
+
+
+@contextmanager
+def _hub_errors(repo: str, workspace: Workspace) -> Iterator[None]:
+    import httpx2
+
+    try:
+        yield
+    except (OSError, ValueError, httpx2.HTTPError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(
+            f"'{repo}' is not at {workspace.path(repo)}, and the model hub did not give it ({cause}). "
+            "Check the name; a private or gated model needs HF_TOKEN."
+        ) from None

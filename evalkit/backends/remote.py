@@ -1,0 +1,245 @@
+"""What all HTTP models share: keys, concurrency, bounded retries, and adapting to rejected parameters."""
+
+import asyncio
+import os
+import random
+import re
+import time
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import count
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any, ClassVar
+
+from evalkit.backends.base import Backend, Feed, Served
+from evalkit.backends.batches import BatchApi, serve_in_batches
+from evalkit.calls import Call, Failure, Generate, Reply, Result
+from evalkit.errors import InputError, Stopped
+
+ATTEMPTS = 6
+FIRST_WAIT = 0.5
+LONGEST_WAIT = 120
+# After this many calls in a row have used up their attempts, the server is taken to be down.
+FAILURES_IN_A_ROW = 16
+
+_SPENT = re.compile(r"insufficient_quota|exceeded your current quota|credit balance|billing_|spend.limit", re.I)
+_OVERFLOW = re.compile(r"context.(length|size|window)|prompt is too long|maximum model length|too.large\b.*request", re.I)
+
+Body = dict[str, Any]
+
+
+class Remote(Backend):
+    hosted_url: ClassVar[str]
+    # The prefix of the SDK's environment variables.
+    prefix: ClassVar[str]
+    path: ClassVar[str]
+    # What a request cannot do without. Any other parameter is dropped if the model rejects it.
+    essential: ClassVar[frozenset[str]]
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.url = self.spec.base_url or self.hosted_url
+        self.hosted = self.url == self.hosted_url
+        self.key_variable = self.spec.api_key_env or (f"{self.prefix}_API_KEY" if self.hosted else None)
+        self.rejected: set[str] = set()
+
+    @property
+    @abstractmethod
+    def sdk(self) -> Any:
+        """The official SDK's module. Importing it is slow, and a finished study does not need it."""
+
+    @abstractmethod
+    def parameters(self, request: Generate) -> tuple[Body, list[str]]:
+        """The request's body, and the settings that it cannot carry."""
+
+    @abstractmethod
+    def read(self, response: Any) -> Result:
+        """The result in a response's body."""
+
+    @abstractmethod
+    def batch_api(self, client: Any) -> BatchApi: ...
+
+    def check(self, chat: bool) -> None:
+        redirected = os.environ.get(f"{self.prefix}_BASE_URL", "").rstrip("/")
+        if not self.spec.base_url and redirected not in ("", self.hosted_url):
+            raise InputError(
+                f"{self.prefix}_BASE_URL is set, but evalkit talks only to the endpoints that the study names. "
+                f"Give {self.spec.model} a 'base_url' and an 'api_key_env', or unset the variable."
+            )
+        if self.key_variable and not re.fullmatch(r"[!-~]+", self._key):
+            raise InputError(f"{self.spec.model} needs a key: set the environment variable {self.key_variable} to it.")
+
+    @property
+    def _key(self) -> str:
+        return os.environ.get(self.key_variable, "").strip() if self.key_variable else "no-key"
+
+    def client(self, asynchronous: bool = False, **options: Any) -> Any:
+        sdk, name = self.sdk, type(self).__name__
+        # A redirect would carry the prompt, and perhaps the key, to a host that the study does not name.
+        http = (sdk.DefaultAioHttpClient if asynchronous else sdk.DefaultHttpxClient)(follow_redirects=False)
+        options = {"api_key": self._key, "base_url": self.url, "timeout": self.spec.timeout, **options}
+        with _hidden_variables(() if self.hosted else (f"{self.prefix}_",)):
+            return getattr(sdk, f"Async{name}" if asynchronous else name)(http_client=http, **options)
+
+    def body(self, request: Generate) -> tuple[Body, tuple[str, ...]]:
+        body, unmatched = self.parameters(request)
+        for name in sorted(self.rejected & body.keys()):
+            del body[name]
+            unmatched.append(f"the model rejects {name}")
+        return body, tuple(unmatched)
+
+    def result(self, response: Any, body: Body, unmatched: tuple[str, ...]) -> Result:
+        try:
+            result = self.read(response)
+        except (LookupError, TypeError, AttributeError):
+            return Failure(self.redact(f"{self.url} answered with something other than a reply: {response}"))
+        if not isinstance(result, Reply):
+            return result
+        sent = {name: value for name, value in body.items() if name not in self.essential}
+        return replace(result, setup=sent, unmatched=unmatched)
+
+    def redact(self, message: str) -> str:
+        hidden = message.replace(self._key, "[key]") if self.key_variable and self._key else message
+        return " ".join(hidden.split())[:400]
+
+    def serve(self, feed: Feed) -> Served:
+        if self.spec.batch or any(feed.batches.values()):
+            with self.client(max_retries=ATTEMPTS) as client:
+                try:
+                    yield from serve_in_batches(self, self.batch_api(client), feed)
+                except self.sdk.APIError as error:
+                    self._raise_if_fatal(getattr(error, "status_code", 0), self.redact(str(error)))
+                    raise Stopped(self.redact(f"{self.spec.model}: the batch API failed: {error}")) from None
+        yield from self._serve_concurrently(feed)
+
+    def _serve_concurrently(self, feed: Feed) -> Served:
+        # The event loop has its own thread, so this also works where one is running already, as in a notebook.
+        loop = asyncio.new_event_loop()
+        thread = Thread(target=loop.run_forever, daemon=True)
+        client = self.client(asynchronous=True, max_retries=0)
+        finished: SimpleQueue[tuple[Call, Result | Exception]] = SimpleQueue()
+        tasks: set[asyncio.Task[None]] = set()
+
+        async def make(call: Call) -> None:
+            try:
+                finished.put((call, await self._call(client, call)))
+            except Exception as error:
+                finished.put((call, error))
+
+        def start(call: Call) -> None:
+            tasks.add(task := loop.create_task(make(call)))
+            task.add_done_callback(tasks.discard)
+
+        async def shut_down() -> None:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await client.close()
+
+        thread.start()
+        in_flight = failures = 0
+        fatal: Exception | None = None
+        try:
+            while True:
+                while not fatal and in_flight < self.spec.concurrency and (call := feed.take()):
+                    loop.call_soon_threadsafe(start, call)
+                    in_flight += 1
+                if not in_flight:
+                    break
+                call, result = finished.get()
+                in_flight -= 1
+                if isinstance(result, _GaveUp):
+                    failures += 1
+                    if failures >= FAILURES_IN_A_ROW:
+                        fatal = fatal or Stopped(f"{self.spec.model} keeps failing: {result}")
+                    yield call, Failure(str(result))
+                elif isinstance(result, Exception):
+                    # Start nothing new, but keep what is in flight: it is paid for.
+                    fatal = fatal or result
+                else:
+                    failures = 0
+                    yield call, result
+        finally:
+            asyncio.run_coroutine_threadsafe(shut_down(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.close()
+        if fatal:
+            raise fatal
+
+    async def _call(self, client: Any, call: Call) -> Result:
+        assert isinstance(call.request, Generate)
+        attempts = count(1)
+        while True:
+            body, unmatched = self.body(call.request)
+            wait = 0.0
+            try:
+                # The typed methods walk every body against their type hints, which costs more than the call.
+                return self.result(await client.post(self.path, body=body, cast_to=object), body, unmatched)
+            except self.sdk.APIStatusError as error:
+                status, message = error.status_code, self.redact(f"HTTP {error.status_code}: {error.body}")
+                self._raise_if_fatal(status, message)
+                if status not in (408, 409, 429) and status < 500:
+                    if failure := self.adapt(message, body):
+                        return failure
+                    continue
+                wait = _retry_after(error.response.headers.get("retry-after", ""))
+            except (self.sdk.APIConnectionError, ValueError) as error:
+                message = self.redact(f"no answer from {self.url} ({error})")
+            if wait > LONGEST_WAIT:
+                raise Stopped(f"{self.spec.model} asks for a wait of {wait:.0f} s: {message}")
+            if (attempt := next(attempts)) == ATTEMPTS:
+                raise _GaveUp(message)
+            await asyncio.sleep(max(wait, FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.5, 1)))
+
+    def adapt(self, message: str, body: Body) -> Failure | None:
+        """Drop the parameter that a rejection names, so that the call can be made again. Otherwise it has failed."""
+        if _OVERFLOW.search(message):
+            return Failure(f"the input does not fit the model's context ({message})", "overflow")
+        optional = body.keys() - self.essential - {"max_completion_tokens"}
+        named = {name: found.start() for name in optional if (found := re.search(rf"\b{name}\b", message))}
+        # Only a message that offers the newer name is about the limit's name, and not about its size.
+        if "max_completion_tokens" not in message:
+            named.pop("max_tokens", None)
+        if not named:
+            return Failure(message)
+        self.rejected.add(min(named, key=named.__getitem__))
+        return None
+
+    def _raise_if_fatal(self, status: int, message: str) -> None:
+        model = self.spec.model
+        if status == 402 or _SPENT.search(message):
+            raise Stopped(f"{model}: the quota or credit is spent ({message}). Top it up.")
+        if status in (401, 403):
+            fix = f"Check {self.key_variable}." if self.key_variable else "Name its key's variable with 'api_key_env'."
+            # Some servers echo part of the key in this message.
+            raise InputError(f"{model}: {self.url} refused the key (HTTP {status}). {fix}")
+        if status == 404 or 300 <= status < 400:
+            raise InputError(f"{model} is not at {self.url} ({message}). Check the model's name and 'base_url'.")
+
+
+class _GaveUp(Exception):
+    """A call has used up its attempts."""
+
+
+def _retry_after(header: str) -> float:
+    from email.utils import parsedate_to_datetime
+
+    with suppress(ValueError):
+        return float(header)
+    with suppress(ValueError):
+        return parsedate_to_datetime(header).timestamp() - time.time()
+    return 0
+
+
+@contextmanager
+def _hidden_variables(prefixes: tuple[str, ...]) -> Iterator[None]:
+    """The SDKs read more credentials from the environment (headers, organisation), with no way to turn that off."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(prefixes)}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
