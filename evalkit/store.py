@@ -34,6 +34,8 @@ class Store:
     def __init__(self, path: Path, file: BinaryIO | None = None) -> None:
         self.path = path
         self.results: dict[str, Result] = {}
+        # The ids of the models that have results here.
+        self.models: set[str] = set()
         self._entries: dict[str, dict[str, bytes]] = defaultdict(dict)
         self._file = file
         self._torn = False
@@ -62,6 +64,7 @@ class Store:
     def add(self, key: str, model: str, result: Result) -> None:
         self._append({"type": _TYPE_NAMES[type(result)], "key": key, "model": model, "result": result})
         self.results[key] = result
+        self.models.add(model)
 
     def put(self, kind: str, name: str, value: Any) -> None:
         """Record an entry, unless it stands there already."""
@@ -72,6 +75,9 @@ class Store:
     def get(self, kind: str, name: str) -> Any:
         line = self._entries[kind].get(name)
         return orjson.loads(line)["value"] if line else None
+
+    def names(self, kind: str) -> list[str]:
+        return list(self._entries[kind])
 
     def entries(self, kind: str) -> dict[str, Any]:
         return {name: self.get(kind, name) for name in self._entries[kind]}
@@ -107,10 +113,13 @@ class Store:
     def _take(self, record: dict[str, Any], line: bytes) -> None:
         kind = record["type"]
         if kind in _RESULT_TYPES:
-            fields = {name: tuple(v) if isinstance(v, list) else v for name, v in record["result"].items()}
+            fields: dict[str, Any] = {
+                name: tuple(v) if isinstance(v, list) else v for name, v in record["result"].items()
+            }
             if "usage" in fields:
                 fields["usage"] = Usage(**fields["usage"])
             self.results[record["key"]] = _RESULT_TYPES[kind](**fields)
+            self.models.add(record["model"])
         elif kind != "evalkit-store":
             self._entries[kind][record["name"]] = line
         elif record["version"] > VERSION:

@@ -37,6 +37,11 @@ def encodable(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
+def ends_mid_letter(text: str) -> bool:
+    """A cut inside a letter leaves up to three of its bytes, each of which may have become U+FFFD."""
+    return 0 < len(text) - len(text.rstrip("\ufffd")) <= 3
+
+
 def digest(*parts: Any) -> str:
     """A 128-bit hash of the parts' canonical JSON."""
     options = orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS

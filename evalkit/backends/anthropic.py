@@ -32,7 +32,13 @@ class Anthropic(Remote):
 
     def fingerprint(self) -> dict[str, Any]:
         spec = self.spec
-        return {"engine": "anthropic", "url": self.url, "model": spec.target, "revision": spec.revision, "effort": spec.effort}
+        return {
+            "engine": "anthropic",
+            "url": self.url,
+            "model": spec.target,
+            "revision": spec.revision,
+            "effort": spec.effort,
+        }
 
     def parameters(self, request: Generate) -> tuple[Body, list[str]]:
         assert not isinstance(request.prompt, str)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evalkit.calls import Call, Result
+from evalkit.calls import Call, Result, Sampling
 from evalkit.errors import EvalkitError
 from evalkit.study.models import ModelSpec
 
@@ -60,8 +60,15 @@ class Backend(ABC):
     def serve(self, feed: Feed) -> Served:
         """Yield each result as it finishes, until the feed has no more."""
 
+    def recall(self, fingerprint: dict[str, Any]) -> None:  # noqa: B027
+        """Take a stored fingerprint in place of one that cannot be learnt just now."""
+
     def check(self, chat: bool) -> None:  # noqa: B027
         """Raise now, before any weights load or money is spent, what `serve` would raise later."""
+
+    def unmatched(self, sampling: Sampling) -> list[str]:
+        """The settings that cannot be applied, in words."""
+        return []
 
     def close(self) -> None:  # noqa: B027
         """Free the weights."""

@@ -7,11 +7,13 @@ from typing import Any
 
 from evalkit.backends.base import Backend, Feed, Served
 from evalkit.backends.thinking import split_reasoning
-from evalkit.calls import Recorded, Reply
+from evalkit.calls import Recorded, Reply, Sampling
 from evalkit.errors import InputError, some, suggest
 from evalkit.files.replies import ReplyRow, read_replies
 from evalkit.study.prompts import Item
 from evalkit.text import normalise
+
+_UNKNOWN_SETTINGS = "its replies were made elsewhere, with unknown settings"
 
 
 class File(Backend):
@@ -22,8 +24,15 @@ class File(Backend):
     def serve(self, feed: Feed) -> Served:
         while call := feed.take():
             assert isinstance(call.request, Recorded)
-            answer, reasoning = split_reasoning(call.request.text)
-            yield call, Reply(answer, call.request.finish, reasoning)
+            yield call, self.read(call.request)
+
+    @staticmethod
+    def read(recorded: Recorded) -> Reply:
+        answer, reasoning = split_reasoning(recorded.text)
+        return Reply(answer, recorded.finish, reasoning, unmatched=(_UNKNOWN_SETTINGS,))
+
+    def unmatched(self, sampling: Sampling) -> list[str]:
+        return [_UNKNOWN_SETTINGS]
 
     def replies(self, set_name: str, items: Sequence[Item]) -> dict[str, list[Recorded]]:
         """Each item's replies, found by its id or, in rows without one, by its prompt."""

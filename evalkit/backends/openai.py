@@ -45,6 +45,9 @@ class OpenAI(Remote):
             "effort": self.spec.effort,
         }
 
+    def recall(self, fingerprint: dict[str, Any]) -> None:
+        self.server = self.spec.server or fingerprint["engine"]
+
     def _listed_entry(self) -> dict[str, Any]:
         if self.workspace.offline:
             raise Unreachable(f"{self.url} was not asked")

@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 
 from evalkit.backends.base import Backend, Feed, Served
 from evalkit.backends.batches import BatchApi, serve_in_batches
-from evalkit.calls import Call, Failure, Generate, Reply, Result
+from evalkit.calls import Call, Failure, Generate, Message, Reply, Result, Sampling
 from evalkit.errors import InputError, Stopped
 
 ATTEMPTS = 6
@@ -26,7 +26,9 @@ LONGEST_WAIT = 120
 FAILURES_IN_A_ROW = 16
 
 _SPENT = re.compile(r"insufficient_quota|exceeded your current quota|credit balance|billing_|spend.limit", re.I)
-_OVERFLOW = re.compile(r"context.(length|size|window)|prompt is too long|maximum model length|too.large\b.*request", re.I)
+_OVERFLOW = re.compile(
+    r"context.(length|size|window)|prompt is too long|maximum model length|too.large\b.*request", re.I
+)
 
 Body = dict[str, Any]
 
@@ -90,6 +92,9 @@ class Remote(Backend):
             del body[name]
             unmatched.append(f"the model rejects {name}")
         return body, tuple(unmatched)
+
+    def unmatched(self, sampling: Sampling) -> list[str]:
+        return self.parameters(Generate((Message("user", ""),), sampling))[1]
 
     def result(self, response: Any, body: Body, unmatched: tuple[str, ...]) -> Result:
         try:

@@ -9,6 +9,7 @@ from evalkit.detectors.echoes import find_over_quoting, find_repeated_turn
 from evalkit.detectors.findings import Code, Finding
 from evalkit.detectors.language import Language, check_language
 from evalkit.detectors.loops import find_loop
+from evalkit.text import ends_mid_letter
 
 FLAGS = ("loop", "corrupt", "wrong_language", "empty", "truncated", "repeated_turn", "over_quoting")
 MAX_CORRUPT_SPANS = 1000
@@ -24,12 +25,9 @@ class Inspection:
         return sorted({finding.flag for finding in self.findings}, key=FLAGS.index)
 
 
-def find_damage(text: str, cut: bool | None = None, prompt: str = "") -> list[Finding]:
-    """Loops, corrupt tokens and a cut ending. `cut` is None where it is not known how the reply ended."""
-    whole = text
-    # The limit can fall inside a letter, which leaves up to three bytes of it.
-    if cut is not False and 0 < len(text) - len(text.rstrip("\ufffd")) <= 3:
-        whole, cut = text.rstrip("\ufffd"), True
+def find_damage(text: str, cut: bool = False, prompt: str = "") -> list[Finding]:
+    """Loops, corrupt tokens and a cut ending."""
+    whole = text.rstrip("\ufffd") if cut and ends_mid_letter(text) else text
     code = Code(whole)
     findings = [
         find_loop(whole, code),
@@ -43,7 +41,7 @@ def inspect(
     text: str,
     lang: str | None = None,
     *,
-    cut: bool | None = None,
+    cut: bool = False,
     prompt: str = "",
     context: str | None = None,
     earlier: Sequence[str] = (),

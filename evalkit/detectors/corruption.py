@@ -43,13 +43,16 @@ _SCRIPTS = {
     "R": "Arabic",
     "W": "Hebrew",
     "I": "Ethiopic",
-    **dict(
-        zip(
-            "DNUJPQSVXZ",
-            "Devanagari Bengali Gurmukhi Gujarati Oriya Tamil Sinhala Telugu Kannada Malayalam".split(),
-            strict=True,
-        )
-    ),
+    "D": "Devanagari",
+    "N": "Bengali",
+    "U": "Gurmukhi",
+    "J": "Gujarati",
+    "P": "Oriya",
+    "Q": "Tamil",
+    "S": "Sinhala",
+    "V": "Telugu",
+    "X": "Kannada",
+    "Z": "Malayalam",
 }
 _UNSPACED, _PREFIXING = "HKTOMYB", "RWI"
 _WORD_OF_TWO_SCRIPTS = re.compile(r"(?<![A-Z])([A-Z])\1*+(?:[A-Z]+)")
@@ -80,13 +83,14 @@ def _suspects(text: str, code: Code) -> Iterator[tuple[str, int, int]]:
             yield from ((kind, *found.span()) for found in pattern.finditer(text) if found.start() not in code)
     scripts = {ord(letter): _script(letter) for letter in letters}
     if len(set(scripts.values())) > 2:
-        yield from (("mixed scripts", *span) for span in _glued(text, text.translate(scripts)) if span[0] not in code)
+        yield from (("mixed scripts", *span) for span in _glued(text, text.translate(scripts), code))
 
 
 _SCRIPT_PATTERN = regex.compile(
     r"(?=[\p{L}\p{M}])(?:"
     + "|".join(
-        f"(?P<{code}>[{''.join(rf'{chr(92)}p{{{name}}}' for name in names.split())}])" for code, names in _SCRIPTS.items()
+        f"(?P<{code}>[{''.join(rf'{chr(92)}p{{{name}}}' for name in names.split())}])"
+        for code, names in _SCRIPTS.items()
     )
     + ")"
 )
@@ -98,12 +102,15 @@ def _script(letter: str) -> str:
     return found.lastgroup or " " if found else " "
 
 
-def _glued(text: str, scripts: str) -> Iterator[tuple[int, int]]:
+def _glued(text: str, scripts: str, code: Code) -> Iterator[tuple[int, int]]:
     """Words in which one script runs into another. `scripts` has a letter for each character's script."""
     counts = Counter(scripts)
     for word in _WORD_OF_TWO_SCRIPTS.finditer(scripts):
         start, end = word.span()
         runs = [(run[1], text[start + run.start() : start + run.end()]) for run in re.finditer(r"(.)\1*", word[0])]
+        # Code runs strings and comments into names, but a stray letter or two is debris there as well.
+        if start in code and all(counts[script] > 2 or script == "G" for script, _ in runs):
+            continue
         if not _is_usual(runs, counts) and not _LINK.search(text[max(0, start - 60) : end].rpartition(" ")[2]):
             yield start, end
 

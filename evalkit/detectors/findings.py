@@ -31,3 +31,9 @@ class Code:
 
     def blanked(self) -> str:
         return _CODE.sub(lambda found: "\n" * len(found[0]), self.text)
+
+
+def evidence(text: str, finding: Finding) -> str:
+    """The start of a finding's span, with a little of what stands around it."""
+    start, end = max(0, finding.start - 20), min(finding.end + 20, finding.start + 140)
+    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import numpy as np
 import regex
 
 from evalkit.detectors.findings import Code, Finding
@@ -15,7 +14,7 @@ from evalkit.detectors.findings import Code, Finding
 # Less foreign text than this, in letters, could be a name or a loan word.
 MIN_LETTERS = 20
 # How far, per square root of the text's bytes, another language must lead the requested one.
-MARGIN = 0.8
+MARGIN = 1.0
 
 _NOT_PROSE = re.compile(r"https?://\S+|\S{1,64}@\w\S+|\$\$.{1,500}?\$\$|\\\[.{1,500}?\\\]|</?\w[^<>\n]{0,80}>", re.S)
 _SEGMENT = re.compile(

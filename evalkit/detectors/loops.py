@@ -1,23 +1,25 @@
-"""Loops: a span that comes again and again to no purpose. Both searches take time linear in the text."""
+"""Loops: a span that comes again and again to no purpose. The search takes time linear in the text."""
 
 import re
 from bisect import bisect_right
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Hashable, Iterator, Sequence
 
 from evalkit.detectors.findings import Code, Finding
 
 _MAX_PERIOD = 4000
 _PROBE = 12
-_NUMBER = re.compile(r"\d{1,6}")
+_ENDING = 4000
+_PHRASE = 8
+_BLANK = re.compile(r"\s(?<!\s\s)\s{400,}")
 _UNEVEN = re.compile(r"\d{1,6}|\s{2,}")
-_ITEM = re.compile(r"[^\n.!?,;:。！？，、；।։،؟။។።]+")
+_ITEM = re.compile(r"[^\n.!?。！？।։؟။។።]+")
 _LETTER = re.compile(r"[^\W\d_]")
 _COUNTER = "\ufdd1"
 
 
 def find_loop(text: str, code: Code) -> Finding | None:
-    if blank := re.search(r"\s{400,}", text) if len(text) - len(text.strip()) > 400 else None:
+    if blank := _BLANK.search(text):
         return Finding("loop", "blank space", *blank.span())
     even = _Evened(text)
     end = len(even.text.rstrip())
@@ -27,8 +29,9 @@ def find_loop(text: str, code: Code) -> Finding | None:
         if _is_loop(unit, (stop - start) / period, structured, stop >= end - 2, (stop - start) / end):
             kind = "counted" if _COUNTER in unit else "repeat"
             return Finding("loop", kind, even.source(start), even.source(stop))
-    if span := _cycling_items(even.text):
-        return Finding("loop", "cycle", *map(even.source, span))
+    # A table or a code block that comes to its end did not run away.
+    if not text.rstrip().endswith(("|", "```")) and (first := _circling_end(even.text)) is not None:
+        return Finding("loop", "cycle", even.source(first), len(text))
     return None
 
 
@@ -38,7 +41,7 @@ class _Evened:
     def __init__(self, text: str) -> None:
         self._positions, self._shifts = [0], [0]
         self._recent: deque[int] = deque(maxlen=4)
-        self.text = _UNEVEN.sub(self._even, text).replace("\n", " \n"[1])
+        self.text = _UNEVEN.sub(self._even, text)
 
     def _even(self, found: re.Match[str]) -> str:
         written = found[0]
@@ -89,17 +92,32 @@ def _is_loop(unit: str, repeats: float, structured: bool, to_the_end: bool, shar
         # Code, tables, rules and drawings repeat on purpose, but not for long, and they come to an end.
         return repeats >= 12 and size * repeats >= 150 if to_the_end else repeats >= 40 and size * repeats >= 1000
     if size < 16:
-        needed = 30 if _COUNTER in unit else 8
+        needed = 30 if _COUNTER in unit else 6 if to_the_end else 8
         return repeats >= needed and size * repeats >= (40 if to_the_end else 80)
     return repeats >= (2.8 if to_the_end or share > 0.5 or size > 100 else 5)
 
 
-_WINDOW = 24
-
-
-def _cycling_items(text: str) -> tuple[int, int] | None:
-    """A stretch of lines, sentences or list items that keeps coming back to a few of them, in any order."""
-    items = [item.strip() for item in _ITEM.findall(text)]
-    if len(items) - len(set(items)) < _WINDOW // 2:
-        return None
+def _circling_end(text: str) -> int | None:
+    """Where an ending starts that keeps coming back to a few sentences or phrases, in any order."""
+    start = max(0, len(text) - _ENDING)
+    items = [item for item in _ITEM.finditer(text, start) if _LETTER.search(item[0])]
+    spelt = [item[0].strip() for item in items]
+    # A few short labels, as in an answer key, are meant to come again.
+    if (count := _stale_suffix(spelt, 12, 0.38)) and len({item for item in spelt[-count:] if len(item) > 4}) > 3:
+        return items[-count].start()
+    words = text[start:].split()
+    if count := _stale_suffix(list(zip(*(words[skip:] for skip in range(_PHRASE)), strict=False)), 40, 0.45):
+        return max(0, len(text) - len(" ".join(words[-count - _PHRASE + 1 :])))
     return None
+
+
+def _stale_suffix(units: Sequence[Hashable], shortest: int, share: float) -> int:
+    """The length of the longest ending in which at most that share of the units are distinct."""
+    if len(units) - len(set(units)) < shortest * (1 - share):
+        return 0
+    seen, longest = set(), 0
+    for count, unit in enumerate(reversed(units), 1):
+        seen.add(unit)
+        if count >= shortest and len(seen) <= share * count:
+            longest = count
+    return longest

@@ -60,7 +60,9 @@ def write_file(path: Path, chunks: Iterable[bytes]) -> None:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise Stopped(f"Cannot write {path}: {error.strerror}. Nothing stored is lost; fix that and run again.") from None
+        raise Stopped(
+            f"Cannot write {path}: {error.strerror}. Nothing stored is lost; fix that and run again."
+        ) from None
 
 
 def write_text(path: Path, text: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from evalkit.files.rows import Columns, Row, as_text, read_rows
 from evalkit.languages import language_code
+from evalkit.text import ends_mid_letter
 
 ID_NAMES = ["question_id", "uid", "prompt_id"]
 LANG_NAMES = ["language"]
@@ -43,9 +44,10 @@ def read_replies(path: Path) -> Iterator[ReplyRow]:
         if first is not None and (first < 1 or not first.is_integer()):
             raise row.error("'turn' counts 1, 2, 3 and so on.")
         written = (row.label("finish") or "").lower()
-        finish = "length" if written in ("length", "max_tokens", "context") else "stop"
         for turn, text in enumerate(_texts(row), int(first or 1)):
-            yield ReplyRow(row, position, turn, text, finish)
+            # Where the file does not say how a reply ended, half a letter at its end shows that it was cut.
+            cut = written in ("length", "max_tokens", "context") if written else ends_mid_letter(text)
+            yield ReplyRow(row, position, turn, text, "length" if cut else "stop")
 
 
 def _texts(row: Row) -> list[str]:

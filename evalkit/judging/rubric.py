@@ -39,9 +39,7 @@ class Rubric(Frozen):
                 raise ValueError(f"'{name}' cannot name a criterion. Use a-z, 0-9 and _, and not 'reason' or 'mean'")
         return self
 
-    def applicable(self, turn: int, category: str | None) -> tuple[str, ...]:
-        return tuple(
-            name
-            for name, criterion in self.criteria.items()
-            if turn >= criterion.from_turn and (not criterion.categories or category in criterion.categories)
-        )
+    def by_turn(self, turns: int, category: str | None) -> list[tuple[str, ...]]:
+        """The criteria that apply to each turn."""
+        fitting = {name: c for name, c in self.criteria.items() if not c.categories or category in c.categories}
+        return [tuple(name for name, c in fitting.items() if turn >= c.from_turn) for turn in range(1, turns + 1)]

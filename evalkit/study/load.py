@@ -19,16 +19,14 @@ from evalkit.study.spec import PromptSet, SetSpec, Settings, Study, StudySpec, S
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def read_spec(document: Document) -> StudySpec:
+def study_name(document: Document) -> str:
     if not isinstance(document.data, dict):
         raise InputError(f"{document.path} is not a study. 'evalkit init' writes one to start from.")
-    return validate(StudySpec, replace(document, data={"name": document.path.stem} | _stated(document.data)))
+    return str(document.data.get("name") or document.path.stem)
 
 
 def load_study(document: Document) -> Study:
-    spec = read_spec(document)
-    if not (spec.sets or spec.suites.tasks or spec.suites.texts):
-        raise InputError(f"{document.path} asks for nothing. Add 'sets' or 'suites'.")
+    spec = validate(StudySpec, replace(document, data={"name": study_name(document)} | _stated(document.data)))
     named = [(("sets", name, "arms"), arm) for name, entry in spec.sets.items() for arm in entry.arms]
     for location, arm in [*named, (("baseline",), spec.baseline)]:
         if arm is not None and arm not in spec.arms:

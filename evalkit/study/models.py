@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, field_validator, model_validator
 
 from evalkit.judging.rubric import Frozen
 
@@ -17,7 +17,7 @@ OneOrMore = BeforeValidator(_as_list)
 Strings = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], OneOrMore]
 
 _LOCAL = {"system", "revision", "template", "stop", "context"}
-_API = {"system", "revision", "base_url", "api_key_env", "concurrency", "timeout", "batch", "effort"}
+_API = {"system", "revision", "base_url", "api_key_env", "concurrency", "timeout", "batch", "effort", "price"}
 OPTIONS = {
     "hf": _LOCAL | {"dtype", "device", "quantization", "adapters", "tokenizer", "loader", "trust_remote_code"},
     "gguf": _LOCAL | {"gpu_layers"},
@@ -52,6 +52,8 @@ class ModelSpec(Frozen):
     timeout: float = Field(300, gt=0)
     batch: bool = False
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    # US dollars for a million tokens, in and out.
+    price: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
 
     arm: str | None = None
 
@@ -66,6 +68,10 @@ class ModelSpec(Frozen):
     @property
     def local(self) -> bool:
         return self.provider in ("hf", "gguf")
+
+    @property
+    def remote(self) -> bool:
+        return self.provider in ("openai", "anthropic")
 
     @property
     def options(self) -> dict[str, Any]:

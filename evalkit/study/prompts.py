@@ -76,7 +76,9 @@ def _item(row: Row, item_id: str, lang: str | None) -> Item:
         if isinstance(cell := fields.get(name), str) and cell.lstrip().startswith(("[", "{")):
             fields[name] = parse_json(cell, f"{row.where}, '{name}'")
     if given := fields.pop("input", None):
-        fields.setdefault("messages" if isinstance(given, list) else "context" if "prompt" in fields else "prompt", given)
+        fields.setdefault(
+            "messages" if isinstance(given, list) else "context" if "prompt" in fields else "prompt", given
+        )
     row = Row(row.where, fields)
     forms = [name for name in ("prompt", "turns", "messages") if fields.get(name) not in (None, "", [])]
     if len(forms) > 1:

@@ -15,7 +15,9 @@ from evalkit.study.prompts import Item
 
 def _file_name(name: str) -> str:
     if not re.fullmatch(r"[^\W_][^/\\:*?\"<>|\x00-\x1f]{0,99}", name) or name == "store.jsonl":
-        raise ValueError("names the result files, so it must start with a letter or digit and hold no / \\ : * ? \" < > |")
+        raise ValueError(
+            'names the result files, so it must start with a letter or digit and hold no / \\ : * ? " < > |'
+        )
     return name
 
 

@@ -21,6 +21,10 @@ class Transformers(Local):
     def checkpoint(self) -> Checkpoint:
         return find_checkpoint(self.spec, self.workspace)
 
+    @property
+    def files(self) -> list[Path]:
+        return self.checkpoint.weight_files
+
     @cached_property
     def loader(self) -> tuple[Path, str] | None:
         if self.spec.loader is None:
@@ -49,7 +53,7 @@ class Transformers(Local):
             return self.spec.dtype
         stored = self.checkpoint.dtype
         if self.device == "cpu":
-            as_float32 = self.checkpoint.weight_bytes * (1 if stored == "float32" else 2)
+            as_float32 = sum(file.stat().st_size for file in self.files) * (1 if stored == "float32" else 2)
             return "float32" if self.spec.quantization or as_float32 < memory() // 2 else "bfloat16"
         if self.device.startswith("cuda") and not torch.cuda.is_bf16_supported(including_emulation=False):
             return "float16"

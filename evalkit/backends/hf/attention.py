@@ -98,7 +98,8 @@ class Step:
 
     def _group(self, members: list[Chunk], place: int) -> _Group:
         width = max(len(chunk.tokens) for chunk in members)
-        places, real = [], []
+        places: list[list[int]] = []
+        real: list[int] = []
         for row, chunk in enumerate(members):
             places.append([place + min(i, len(chunk.tokens) - 1) for i in range(width)])
             real += range(row * width, row * width + len(chunk.tokens))

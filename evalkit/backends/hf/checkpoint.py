@@ -37,8 +37,8 @@ class Checkpoint:
         return config.get("dtype") or config.get("torch_dtype")
 
     @property
-    def weight_bytes(self) -> int:
-        return sum(path.stat().st_size for path in _weight_files(self.base))
+    def weight_files(self) -> list[Path]:
+        return [path for folder in (self.base, *self.adapters) for path in _weight_files(folder)]
 
     @property
     def stop_ids(self) -> frozenset[int]:

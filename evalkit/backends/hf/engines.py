@@ -107,7 +107,7 @@ class PlainEngine(_TorchEngine):
         cache, self._cache, self._length = self._cache, None, 0
         # Some recurrent layers can add only one token at a time to a state.
         one_by_one = cache is not None and getattr(self.model, "_is_stateful", False)
-        rows = []
+        rows: list[torch.Tensor] = []
         with self._running():
             for tokens in [[token] for token in chunk.tokens] if one_by_one else [chunk.tokens]:
                 keep = {"logits_to_keep": max(1, chunk.outputs)} if "logits_to_keep" in accepted else {}

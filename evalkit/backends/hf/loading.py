@@ -77,7 +77,7 @@ def _checked_loading(name: str) -> Iterator[None]:
     """Check every `from_pretrained`, also one in a user's loader: by itself it only logs what went wrong."""
     original = transformers.PreTrainedModel.from_pretrained.__func__
 
-    def checked(cls: Any, *args: Any, output_loading_info: bool = False, **options: Any) -> Any:
+    def checked(cls: Any, /, *args: Any, output_loading_info: bool = False, **options: Any) -> Any:
         model, info = original(cls, *args, **options | {"output_loading_info": True, "ignore_mismatched_sizes": True})
         _refuse_misfit(
             f"{name} does not fit {cls.__name__}",
@@ -123,7 +123,9 @@ def add_adapters(model: Any, adapters: tuple[Path, ...], vocabulary: Vocabulary)
             tuned = peft.PeftModel(model, config)
             outcome = tuned.load_adapter(str(folder), "default")
             _refuse_misfit(
-                f"{folder} does not fit its base model", missing=outcome.missing_keys, unexpected=outcome.unexpected_keys
+                f"{folder} does not fit its base model",
+                missing=outcome.missing_keys,
+                unexpected=outcome.unexpected_keys,
             )
             # Merging into fewer than 32 bits rounds part of the adapter away, so the last one stays apart.
             exact = model.dtype == torch.float32 and not getattr(model, "is_quantized", False)

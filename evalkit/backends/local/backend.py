@@ -3,7 +3,10 @@
 import gc
 from abc import abstractmethod
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from evalkit.backends.base import Backend, Feed, Served
@@ -22,6 +25,12 @@ from evalkit.text import digest
 
 class Local(Backend):
     _scheduler: Scheduler | None = None
+    _kept = False
+
+    @property
+    @abstractmethod
+    def files(self) -> list[Path]:
+        """The files that hold the weights."""
 
     @abstractmethod
     def identify(self) -> dict[str, Any]:
@@ -99,8 +108,17 @@ class Local(Backend):
                 return trace(request, engine, chat, self.workspace.scratch, is_reference)
         raise TypeError(call.request)
 
+    @contextmanager
+    def kept_loaded(self) -> Iterator[None]:
+        self._kept = True
+        try:
+            yield
+        finally:
+            self._kept = False
+            self.close()
+
     def close(self) -> None:
-        if self._scheduler:
+        if self._scheduler and not self._kept:
             self._scheduler.engine.close()
             self._scheduler = None
             gc.collect()

@@ -42,7 +42,7 @@ class ChatFormat:
         if not self.source:
             raise InputError(
                 f"{self.model} has no chat template, and evalkit will not guess one. Give it the format that it was "
-                "trained on, such as template: alpaca or template: \"Q: {prompt}\\nA:\" with stop: \"\\nQ:\"."
+                'trained on, such as template: alpaca or template: "Q: {prompt}\\nA:" with stop: "\\nQ:".'
             )
         messages = [Message(message.role, self.inert(message.content)) for message in prompt]
         started = messages.pop().content if messages[-1].role == "assistant" else ""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -42,7 +43,11 @@ def download(repo: str, revision: str | None, patterns: list[str], workspace: Wo
     from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
 
     with _hub_errors(repo, workspace):
-        options = {"revision": revision, "allow_patterns": patterns, "ignore_patterns": ["*/*/*", "onnx/*", "runs/*"]}
+        options: dict[str, Any] = {
+            "revision": revision,
+            "allow_patterns": patterns,
+            "ignore_patterns": ["*/*/*", "onnx/*", "runs/*"],
+        }
         # A bar is shown only for a first download, not for confirming the cached copy.
         disable_progress_bars()
         try:

@@ -28,7 +28,9 @@ def first_token(vocabulary: Vocabulary) -> int:
     return next((token for token in (vocabulary.bos, vocabulary.eos) if token is not None), 0)
 
 
-def windows(tokens: list[int], first: int, size: int, overlap: bool, bos: int | None) -> Iterator[tuple[list[int], int]]:
+def windows(
+    tokens: list[int], first: int, size: int, overlap: bool, bos: int | None
+) -> Iterator[tuple[list[int], int]]:
     """Windows that between them predict each token from `first` on once: their tokens, and the first to predict."""
     done = first
     while done < len(tokens):

@@ -1,0 +1,1 @@
+"""Whole jobs, for Python and for the command line alike."""

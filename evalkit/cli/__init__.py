@@ -1,0 +1,56 @@
+"""The command line: arguments, messages and exit status. Commands import what they need when they run."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+
+from evalkit.cli import files, studies
+from evalkit.errors import EvalkitError, Stopped
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from evalkit.report.render import printable
+
+        # Looked up each time, because a progress display replaces it.
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Welsh and Nepali must survive an ASCII locale and a Windows pipe.
+        for stream in (sys.stdout, sys.stderr):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+        # Starting a thread for each core costs more than our small matrices gain.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        log = logging.getLogger("evalkit")
+        log.handlers, log.propagate = [_Messages()], False
+        log.setLevel(logging.INFO)
+        try:
+            return super().invoke(ctx)
+        except EvalkitError as error:
+            log.error(f"Error: {error}")
+            ctx.exit(error.status)
+        except KeyboardInterrupt:
+            log.error("Interrupted. Finished calls are kept, and running again continues.")
+            ctx.exit(Stopped.status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="blind-evalkit", prog_name="evalkit")
+def main() -> None:
+    """Compare language models blind, in any language.
+
+    Exit status: 0 done, 1 a gate failed, 2 bad input or set-up, 3 incomplete (running again continues), 4 a gate was
+    inconclusive.
+    """
+
+
+for command in (*studies.COMMANDS, *files.COMMANDS):
+    main.add_command(command)

@@ -1,0 +1,214 @@
+"""Commands that run a study or read its results."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from evalkit.cli import options
+from evalkit.errors import InputError, Stopped
+
+if TYPE_CHECKING:
+    from evalkit.api.studies import Results
+
+log = logging.getLogger(__name__)
+
+
+def _finish(results: "Results", as_json: bool) -> None:
+    from evalkit.cli.output import print_json, print_line
+
+    if as_json:
+        print_json(results.summary)
+    else:
+        for sentence in results.verdict:
+            print_line(sentence)
+    (log.info if as_json else print_line)(f"Report: {results.report}")
+
+
+def _stop_if_incomplete(results: "Results") -> None:
+    if not results.complete:
+        raise Stopped("The run is incomplete. Finished calls are kept, and running again continues.")
+
+
+@click.command()
+@click.argument("study", type=options.PATH, default="study.yaml")
+@options.lang("The language that your models should answer in.", default="en")
+def init(study: Path, lang: str) -> None:
+    """Write a commented study file."""
+    from evalkit.study.starter import write_starter
+
+    for message in write_starter(study, lang):
+        log.info(message)
+
+
+@click.command()
+@click.argument("study", type=options.PATH)
+@click.option("--dry-run", is_flag=True, help="Show the calls to make and their cost. Load and call nothing.")
+@options.max_cost
+@options.ray
+@options.out
+@options.as_json
+def run(study: Path, dry_run: bool, max_cost: float | None, ray: str | None, out: Path, as_json: bool) -> None:
+    """Do all that a study asks, skipping what is stored."""
+    from evalkit.api import studies
+    from evalkit.cli.output import print_json, print_plan
+
+    if dry_run:
+        (print_json if as_json else print_plan)(studies.plan(study, out))
+        return
+    _finish(results := studies.run(study, out, max_cost=max_cost, ray=ray), as_json)
+    _stop_if_incomplete(results)
+
+
+@click.command()
+@click.argument("models", nargs=-1, required=True, metavar="MODEL MODEL...")
+@options.lang("Use this language's built-in prompts, and 20 English ones.", default="en")
+@click.option("--judge", multiple=True, metavar="MODEL", help="Repeat for a panel, or 'none'.  [default: by your keys]")
+@click.option("--limit", type=options.COUNT, help="Take this many prompts, and conversations in proportion.")
+@click.option("--prompts", metavar="FILE", help="Use your own prompts instead.")
+@click.option("--max-tokens", type=options.COUNT, help="The longest reply.  [default: 1024]")
+@click.option("--name", help="For the study and its report.  [default: from the models]")
+@click.option("--dry-run", is_flag=True, help="Save the study and show its plan.")
+@options.max_cost
+@options.ray
+@options.out
+@options.as_json
+@click.pass_context
+def compare(
+    ctx: click.Context,
+    /,
+    models: tuple[str, ...],
+    lang: str,
+    judge: tuple[str, ...],
+    limit: int | None,
+    prompts: str | None,
+    max_tokens: int | None,
+    name: str | None,
+    **for_run: Any,
+) -> None:
+    """Compare models from flags, and save the study.
+
+    A MODEL is hf:OWNER/REPO, hf:FOLDER, gguf:FILE, openai:NAME, anthropic:NAME or file:REPLIES. Put NAME= in front to
+    name it. For options, write it as a study does: '{model: "hf:me/v4", quantization: nf4}'.
+    """
+    from evalkit.study import draft
+
+    if len(models) < 2:
+        raise InputError("Name two models or more.")
+    # The default language says nothing about the user's own prompts.
+    stated = ctx.get_parameter_source("lang") != click.core.ParameterSource.DEFAULT
+    sets = draft.own_set(prompts, lang if stated else None, limit) if prompts else draft.builtin_sets(lang, limit)
+    study = {"arms": draft.named_models(models), "judge": draft.judges(judge), "sets": draft.limited(sets, max_tokens)}
+    path = draft.save(study, name, lang, for_run["out"])
+    log.info(f"The study is saved as {path}.")
+    ctx.invoke(run, study=path, **for_run)
+
+
+@click.command()
+@click.argument("study")
+@options.out
+@options.as_json
+def report(study: str, out: Path, as_json: bool) -> None:
+    """Rebuild results and report from the store.
+
+    STUDY is a study file, or the name of a stored run. No model and no network is needed.
+    """
+    from evalkit.api import studies
+
+    _finish(results := studies.rebuild(study, out), as_json)
+    _stop_if_incomplete(results)
+
+
+@click.command()
+@click.argument("study")
+@click.argument("readme", type=options.PATH, metavar="README.md")
+@click.option("--arm", help="The card's own model, whose figures alone go into the metadata.  [default: all, by name]")
+@click.option("--gate", metavar="NAME", help="Add the table of this stored gate too.")
+@options.out
+def card(study: str, readme: Path, arm: str | None, gate: str | None, out: Path) -> None:
+    """Put a run's tables into a model card.
+
+    STUDY is a study file, or the name of a stored run or gate. The rest of the card is kept.
+    """
+    from evalkit.api import studies
+    from evalkit.report.card import update_card
+    from evalkit.store import Store
+
+    store = Store(studies.store_path(out))
+    runs = [(studies.analyse(study, store), arm), *([(studies.analyse(gate, store), None)] if gate else [])]
+    changed = [update_card(readme, analysis.summary, own) for analysis, own in runs]
+    log.info(f"{readme} is {'updated' if any(changed) else 'up to date'}.")
+
+
+@click.command()
+@click.argument("study")
+@click.argument("files", nargs=-1, type=options.PATH, metavar="[--import FILE...]")
+@click.option("--import", "importing", is_flag=True, help="Take the votes in these files, and rebuild the report.")
+@click.option("--limit", type=options.COUNT, default=300, show_default=True, help="The most pairs on the page.")
+@options.out
+def review(study: str, files: tuple[Path, ...], importing: bool, limit: int, out: Path) -> None:
+    """Blind review by a native speaker.
+
+    Writes one HTML file to send to your reviewers. It works offline and on a phone.
+    """
+    from evalkit.api import reviews
+    from evalkit.cli.output import print_line
+
+    if importing != bool(files):
+        raise InputError("To import votes, write: evalkit review STUDY --import FILE...")
+    if not importing:
+        path, pairs = reviews.write_page(study, out, limit)
+        log.info(f"Send this page of {pairs} pairs to your reviewers, and pass the files they save to --import.")
+        print_line(str(path))
+        return
+    results, added, refusals = reviews.import_files(study, out, files)
+    log.info(f"New or changed votes: {added}.")
+    _finish(results, as_json=False)
+    if refusals:
+        raise InputError(" ".join(refusals))
+
+
+@click.command()
+@click.argument("reference")
+@click.argument("candidates", nargs=-1, required=True, metavar="CANDIDATE...")
+@options.lang("The language that must not be damaged.", default="en")
+@click.option("--text", type=options.PATH, help="Held-out text for KL.  [default: the reference's own replies]")
+@click.option("--prompts", metavar="FILE", help="Your own prompts, in place of the built-in ones.")
+@click.option("--limit", type=options.COUNT, help="Take this many prompts.")
+@click.option("--max-tokens", type=options.COUNT, default=256, show_default=True, help="The longest reply.")
+@click.option("--max-kl", type=click.FloatRange(min=0, min_open=True), default=0.05, show_default=True, help="Mean KL.")
+@click.option("--judge", multiple=True, metavar="MODEL", help="Also test blind that a candidate is no worse.")
+@click.option(
+    "--margin",
+    type=click.FloatRange(0, 0.5),
+    default=0.1,
+    show_default=True,
+    help="How far below 0.5 a win rate may be.",
+)
+@click.option("--name", default="gate", show_default=True, help="For the results and the report.")
+@options.max_cost
+@options.out
+@options.as_json
+@click.pass_context
+def gate(ctx: click.Context, /, reference: str, candidates: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Pass or fail quants against their reference.
+
+    Each model is hf:... or gguf:... The exit status is 1 if any fails, and else 4 if any is inconclusive.
+    """
+    from evalkit.api import gates
+    from evalkit.cli.output import print_json, print_tables
+    from evalkit.report import run_tables
+
+    results = gates.gate(reference, candidates, **flags)
+    if as_json:
+        print_json(results.summary["gate"])
+    else:
+        print_tables(run_tables.gate(results.summary))
+    log.info(f"Report: {results.report}")
+    _stop_if_incomplete(results)
+    verdicts = {candidate["verdict"] for candidate in results.summary["gate"]["candidates"]}
+    ctx.exit(1 if "fail" in verdicts else 4 if "inconclusive" in verdicts else 0)
+
+
+COMMANDS = (init, run, compare, report, card, review, gate)

@@ -1,0 +1,81 @@
+"""Templates, and keeping text from users and models as text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+_MARKUP = re.compile(
+    r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=\s)#(?=#*$)|:(?=//|\w+:(?!\w))|(?<=www)\.|@(?=\w+\.)"
+)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+def printable(text: str) -> str:
+    """One line, with control characters spelt out, so that they cannot act on a terminal or reorder a page."""
+    line = text.replace("\r\n", "\n").replace("\n", " ↵ ").replace("\t", " ")
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0]).strip("'"), line)
+
+
+def markdown_text(text: str) -> str:
+    escaped = _MARKUP.sub(r"\\\g<0>", printable(text).strip())
+    return _LIST_NUMBER.sub(r"\1\\\2", escaped).translate(_ENTITIES)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+    def markdown(self) -> str:
+        header, *rows = (f"| {' | '.join(markdown_text(str(c)) for c in row)} |" for row in [self.header, *self.rows])
+        return "\n".join([header, "|---" * len(self.header) + "|", *rows])
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """Markdown that we wrote ourselves."""
+
+    source: str
+
+
+def code(text: str) -> Verbatim:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return Verbatim(f"{fence} {printable(text)} {fence}" if "`" in text else f"`{printable(text)}`")
+
+
+def _as_markdown(value: Any) -> str:
+    """Every value in a Markdown template passes through here, so none can be left unescaped."""
+    if isinstance(value, Table):
+        return value.markdown()
+    return value.source if isinstance(value, Verbatim) else markdown_text(str(value))
+
+
+@cache
+def _environment(markdown: bool) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("evalkit.report"),
+        autoescape=not markdown,
+        finalize=_as_markdown if markdown else None,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"code": code, "printable": printable}
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    markdown = template.endswith(".md")
+    text = _environment(markdown).get_template(f"{template}.jinja").render(values)
+    return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n" if markdown else text

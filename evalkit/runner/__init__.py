@@ -1,0 +1,1 @@
+"""Making the calls that the store lacks. This is the only writer of results."""

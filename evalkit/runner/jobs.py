@@ -1,0 +1,58 @@
+"""The work that stages hand to the runner."""
+
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from evalkit.backends.base import Backend
+from evalkit.calls import Request, Result
+from evalkit.runner.prices import Price, find_price
+from evalkit.text import digest
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A backend with its identity. Arms that share weights share one."""
+
+    backend: Backend
+    fingerprint: dict[str, Any]
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.fingerprint)
+
+    @cached_property
+    def price(self) -> Price | None:
+        return find_price(self.backend.spec)
+
+    def key(self, request: Request) -> str:
+        return digest(self.id, type(request).__name__, request)
+
+
+class Done(NamedTuple):
+    key: str
+    # None if the run stopped before this call.
+    result: Result | None
+
+
+# A job yields a request, gets its result, and may go on to ask for more, such as the next turn.
+Job = Generator[Request, Done, None]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One line of the progress display and of the plan."""
+
+    stage: str
+    name: str
+    model: Model
+    jobs: Iterable[Job]
+    # How many calls the jobs make, retries apart.
+    size: int
+    # Whether a stored result must be made again, because a side file that came with it is gone.
+    redo: Callable[[Request], bool] = lambda request: False
+
+
+def once(request: Request, keep: Callable[[Done], object]) -> Job:
+    keep((yield request))

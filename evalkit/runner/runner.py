@@ -1,0 +1,171 @@
+"""Driving jobs: stored results are handed back at once, and each new one is stored before its job goes on."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from evalkit.backends.base import Feed, Workspace
+from evalkit.calls import Call, Failure, Reply, Result, Usage
+from evalkit.errors import EvalkitError, InputError, Stopped
+from evalkit.runner.jobs import Done, Job, Model, Task
+from evalkit.runner.models import Models
+from evalkit.runner.prices import worst_cost
+from evalkit.runner.progress import Bar, bar_display
+from evalkit.store import Store
+from evalkit.study.models import ModelSpec
+
+Executed = Generator[tuple[Model, Call, Result], None, None]
+Executor = Callable[[Mapping[Model, Feed]], Executed]
+
+
+def in_this_process(feeds: Mapping[Model, Feed]) -> Executed:
+    """One model at a time, so that only one is ever in memory."""
+    for model, feed in feeds.items():
+        with closing(model.backend), closing(model.backend.serve(feed)) as served:
+            for call, result in served:
+                yield model, call, result
+
+
+@dataclass
+class _Budget:
+    """Each call in flight holds the most that it could cost, so the limit is never passed."""
+
+    limit: float | None
+    spent: float = 0
+
+
+class _Feed(Feed):
+    def __init__(self, model: Model, store: Store, budget: _Budget) -> None:
+        super().__init__()
+        self.model, self.store, self.budget = model, store, budget
+        self.held: dict[str, float] = {}
+        self.on_first_call: list[Callable[[], None]] = []
+        batches = store.entries("batch").items()
+        self.batches = {name: batch["keys"] for name, batch in batches if batch["model"] == model.id}
+
+    def take(self) -> Call | None:
+        while self.on_first_call:
+            self.on_first_call.pop()()
+        if self.waiting and self.budget.limit is not None and (price := self.model.price):
+            call = self.waiting[0]
+            assert call.request
+            worst = worst_cost(call.request, self.model.backend.spec, price)
+            self.held.pop(call.key, None)
+            if worst and self.budget.spent + sum(self.held.values()) + worst > self.budget.limit:
+                return None
+            self.held[call.key] = worst
+        return super().take()
+
+    def settle(self, key: str, result: Result) -> None:
+        self.held.pop(key, None)
+        if self.budget.limit is not None and isinstance(result, Reply) and self.model.price:
+            self.budget.spent += self.model.price.of(result.usage)
+
+    def note_batch(self, batch_id: str, keys: list[str]) -> None:
+        self.store.put("batch", batch_id, {"model": self.model.id, "keys": keys})
+        super().note_batch(batch_id, keys)
+
+
+class Runner:
+    """After a stop it makes no more calls, but still finishes every job from the store, so that results get written."""
+
+    def __init__(
+        self, store: Store, workspace: Workspace, max_cost: float | None = None, executor: Executor = in_this_process
+    ) -> None:
+        self.store = store
+        self.workspace = workspace
+        self.models = Models(store, workspace)
+        self.stop: EvalkitError | None = None
+        # The calls that failed and that the next run will try again, by key.
+        self.failures: dict[str, Failure] = {}
+        # The tokens of every reply that the jobs used, stored or new, by model and key.
+        self.usage: dict[Model, dict[str, Usage]] = defaultdict(dict)
+        self._budget = _Budget(max_cost)
+        self._executor = executor
+        self._feeds: dict[Model, _Feed] = {}
+        self._waiting: dict[str, list[tuple[int, Task, Job]]] = {}
+        self._finished: Counter[int] = Counter()
+        self._bars: dict[int, Bar] = {}
+
+    def open(self, spec: ModelSpec, chat: bool) -> Model:
+        model = self.models.open(spec, chat)
+        # A server that takes no key cannot send a bill.
+        if self._budget.limit is not None and model.price is None and (spec.api_key_env or not spec.base_url):
+            raise InputError(
+                f"--max-cost needs the price of {spec.model}. Give it 'price: [INPUT, OUTPUT]' per million."
+            )
+        return model
+
+    def run(self, tasks: Sequence[Task]) -> None:
+        self._feeds, self._finished, self._bars = {}, Counter(), {}
+        for number, task in enumerate(tasks):
+            for job in task.jobs:
+                self._advance(number, task, job, None)
+        if self._waiting and not self.stop:
+            try:
+                self._make_calls(tasks)
+            except EvalkitError as error:
+                self.stop = error
+            except KeyboardInterrupt:
+                self.stop = Stopped("Interrupted.")
+        self._bars = {}
+        while self._waiting:
+            key = next(iter(self._waiting))
+            self._deliver(Done(key, self.store.results.get(key)))
+
+    def _make_calls(self, tasks: Sequence[Task]) -> None:
+        unreachable = [reason for model in self._feeds if (reason := self.models.unreachable.get(model.id))]
+        feeds = {model: feed for model, feed in self._feeds.items() if model.id not in self.models.unreachable}
+        with bar_display() as display, closing(self._executor(feeds)) as executed:
+            for number in sorted({number for jobs in self._waiting.values() for number, _, _ in jobs}):
+                task = tasks[number]
+                self._bars[number] = bar = Bar(
+                    f"{task.stage}: {task.name}", task.size - self._finished[number], display
+                )
+                self._feeds[task.model].on_first_call.append(bar.start)
+            for model, call, result in executed:
+                if isinstance(result, Failure) and result.kind == "error":
+                    self.failures[call.key] = Failure(f"{model.backend.spec.model}: {result.message}")
+                else:
+                    self.store.add(call.key, model.id, result)
+                feeds[model].settle(call.key, result)
+                self._deliver(Done(call.key, result))
+        if unreachable:
+            raise Stopped(unreachable[0])
+        if self._waiting:
+            spent, limit = self._budget.spent, self._budget.limit
+            raise Stopped(f"Stopped at ${spent:.2f}, because the next call could pass --max-cost {limit}.")
+
+    def _deliver(self, done: Done) -> None:
+        for number, task, job in self._waiting.pop(done.key, ()):
+            if number in self._bars:
+                self._bars[number].advance()
+            self._advance(number, task, job, done)
+
+    def _advance(self, number: int, task: Task, job: Job, done: Done | None) -> None:
+        follows_on = done is not None
+        while True:
+            if done and isinstance(done.result, Reply):
+                self.usage[task.model][done.key] = done.result.usage
+            try:
+                request = job.send(done) if done else next(job)
+            except StopIteration:
+                return
+            call = Call(task.model.key(request), request)
+            if (result := self._known(task, call)) is None:
+                break
+            self._finished[number] += 1
+            done = Done(call.key, result)
+        if call.key not in self._waiting:
+            if task.model not in self._feeds:
+                self._feeds[task.model] = _Feed(task.model, self.store, self._budget)
+            waiting = self._feeds[task.model].waiting
+            # A conversation's next turn goes first, while its cache is still warm.
+            (waiting.appendleft if follows_on else waiting.append)(call)
+        self._waiting.setdefault(call.key, []).append((number, task, job))
+
+    def _known(self, task: Task, call: Call) -> Result | None:
+        assert call.request
+        stored = self.store.results.get(call.key)
+        return self.failures.get(call.key) if stored is None or task.redo(call.request) else stored

@@ -1,0 +1,78 @@
+"""One side against another. An outcome is 1 for a win, 0.5 for a tie and 0 for a loss."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy import special
+
+from evalkit.stats.intervals import ALPHA, Estimate, critical_t
+
+WIN, TIE, LOSS = 1.0, 0.5, 0.0
+# With fewer units, even a clean sweep is not significant.
+MIN_TESTABLE = 6
+MIN_LENGTH_CONTROLLED = 100
+POWER = 0.8
+
+
+def outcome_of(lead: float) -> float:
+    return WIN if lead > 0 else LOSS if lead < 0 else TIE
+
+
+def majority(outcomes: Iterable[float]) -> float:
+    """The side with more wins."""
+    return outcome_of(sum(outcome - TIE for outcome in outcomes))
+
+
+def plurality(outcomes: Iterable[float]) -> float:
+    """The commonest vote. A split vote is a tie."""
+    (best, count), *rest = Counter(outcomes).most_common(2)
+    return TIE if rest and rest[0][1] == count else best
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """Exact and two-sided."""
+    return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5))) if wins != losses else 1.0
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    adjusted, floor = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(np.argsort(p_values, kind="stable")):
+        floor = adjusted[index] = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
+    return adjusted
+
+
+def smallest_detectable(decided: int, alpha: float = ALPHA) -> float | None:
+    """The share of the decided units that one side must truly win for the sign test to find it four times in five."""
+    losses = np.arange(decided // 2)
+    allowed = losses[2 * special.bdtr(losses, decided, 0.5) <= alpha]
+    return 1 - float(special.bdtri(allowed[-1], decided, POWER)) if len(allowed) else None
+
+
+def units_to_settle(wins: int, ties: int, losses: int, alpha: float = ALPHA) -> int | None:
+    """How many units would find the observed preference four times in five, if it is the true one."""
+    if wins == losses:
+        return None
+    share = max(wins, losses) / (wins + losses)
+    z_alpha, z_power = special.ndtri([1 - alpha / 2, POWER])
+    decided = ((z_alpha / 2 + z_power * math.sqrt(share * (1 - share))) / (share - 0.5)) ** 2 + 1 / (share - 0.5)
+    return max(wins + ties + losses + 1, math.ceil(decided * (wins + ties + losses) / (wins + losses)))
+
+
+def length_controlled(outcomes: Sequence[float], extra_length: Sequence[float]) -> Estimate | None:
+    """The win rate at equal length, by logistic regression as in AlpacaEval. None where it would be unstable."""
+    extra, won = np.array(extra_length, float), np.array(outcomes, float)
+    # Without both longer and shorter answers, the rate at equal length is an extrapolation.
+    if len(won) < MIN_LENGTH_CONTROLLED or min((extra > 0).sum(), (extra < 0).sum(), won.sum(), (1 - won).sum()) < 5:
+        return None
+    design = np.column_stack([np.ones(len(won)), np.tanh(extra / extra.std())])
+    # A light penalty keeps the slope finite when the longer answer always wins.
+    penalty, weights = np.diag([0, 0.1]), np.zeros(2)
+    for _ in range(30):
+        fitted = special.expit(design @ weights)
+        bread = np.linalg.inv((design.T * (fitted * (1 - fitted))) @ design + penalty)
+        weights += np.clip(bread @ (design.T @ (won - fitted) - penalty @ weights), -1, 1)
+    error = math.sqrt((bread @ ((design.T * (won - fitted) ** 2) @ design) @ bread)[0, 0])
+    mean, low, high = special.expit(weights[0] + np.array([0, -1, 1]) * critical_t(len(won) - 2) * error).tolist()
+    return Estimate(mean, low, high, len(won))

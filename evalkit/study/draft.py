@@ -1,0 +1,139 @@
+"""Studies made from a command's flags."""
+
+import logging
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from evalkit.errors import InputError
+from evalkit.files.io import read_text, write_text
+from evalkit.files.yaml_file import Document, parse_yaml
+from evalkit.languages import language_name
+from evalkit.study import builtin
+from evalkit.study.load import load_study, validate
+from evalkit.study.models import ModelSpec
+
+ENGLISH_PROMPTS = 20
+_CONVERSATIONS_PER_PROMPT = 20 / 150
+_HOSTED_JUDGES = {"ANTHROPIC": "anthropic:claude-opus-5-6", "OPENAI": "openai:gpt-6.2-sol"}
+LOCAL_JUDGE = "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+# A model as a study file has it: a string, or a mapping with options.
+Written = Any
+
+log = logging.getLogger(__name__)
+
+
+def default_judge() -> tuple[Written, str]:
+    """The judge, and why it was chosen."""
+    for prefix, model in _HOSTED_JUDGES.items():
+        if os.environ.get(f"{prefix}_API_KEY", "").strip():
+            return written_model(model), f"{model}, because {prefix}_API_KEY is set"
+    return LOCAL_JUDGE, f"{LOCAL_JUDGE}, because no API key is set. It is small, and weak outside English"
+
+
+def written_model(flag: str) -> Written:
+    """`hf:me/model`, or `{model: "hf:me/model", dtype: float32}`."""
+    written = parse_yaml(flag, Path(flag)).data if flag.lstrip().startswith("{") else flag
+    spec = validate(ModelSpec, Document(Path("command line"), written, {}))
+    prefix = spec.provider.upper()
+    # The saved study must name the endpoint that the SDK's own variable points to.
+    if spec.remote and not spec.base_url and (url := os.environ.get(f"{prefix}_BASE_URL")):
+        key = {"api_key_env": f"{prefix}_API_KEY"} if os.environ.get(f"{prefix}_API_KEY") else {}
+        return {"model": spec.model, "base_url": url, **key, **(written if isinstance(written, dict) else {})}
+    return written
+
+
+def named_models(flags: Sequence[str]) -> dict[str, Written]:
+    """Each flag is a model, or NAME=MODEL."""
+    given = [flag.split("=", 1) if re.match(r"[^=:{]+=", flag) else ["", flag] for flag in flags]
+    models = [written_model(model) for _, model in given]
+    targets = [ModelSpec.model_validate(model).target.rstrip("/") for model in models]
+    short = [re.sub(r"\.(gguf|jsonl?|csv|tsv|xlsx)$", "", Path(target).name) or target for target in targets]
+    names = [
+        name or (own if short.count(own) == 1 else target)
+        for (name, _), own, target in zip(given, short, targets, strict=True)
+    ]
+    seen: Counter[str] = Counter()
+    arms = {}
+    for name, model in zip(names, models, strict=True):
+        seen[name] += 1
+        arms[name if seen[name] == 1 else f"{name} ({seen[name]})"] = model
+    return arms
+
+
+def has_prompts(lang: str) -> bool:
+    return f"{lang}/single" in builtin.prompt_sets()
+
+
+def judges(flags: Sequence[str]) -> Written:
+    if not flags:
+        judge, why = default_judge()
+        log.info(f"The judge is {why}.")
+        return judge
+    panel = [written_model(flag) for flag in flags if flag != "none"]
+    return panel[0] if len(panel) == 1 else panel
+
+
+def builtin_sets(lang: str, limit: int | None) -> dict[str, Any]:
+    """The language's sets, and some English to show whether it was kept."""
+    if not has_prompts(lang):
+        raise InputError(
+            f"There are no built-in prompts in {language_name(lang)}. "
+            f"'evalkit init --lang {lang}' starts a set for you to edit, and --prompts takes your own."
+        )
+    sets = {
+        "single": {"prompts": f"{lang}/single", "limit": limit},
+        "chat": {"prompts": f"{lang}/chat", "limit": limit and math.ceil(limit * _CONVERSATIONS_PER_PROMPT)},
+    }
+    return sets if lang == "en" else sets | {"english": english_set(limit)}
+
+
+def english_set(limit: int | None) -> dict[str, Any]:
+    return {"prompts": "en/single", "limit": min(limit or ENGLISH_PROMPTS, ENGLISH_PROMPTS)}
+
+
+def own_set(prompts: str, lang: str | None, limit: int | None) -> dict[str, Any]:
+    return {"single": {"prompts": prompts, "lang": lang, "limit": limit}}
+
+
+def limited(sets: dict[str, Any], max_tokens: int | None) -> dict[str, Any]:
+    settings = {"settings": {"max_tokens": max_tokens}} if max_tokens else {}
+    return {name: {key: value for key, value in entry.items() if value} | settings for name, entry in sets.items()}
+
+
+def save(study: dict[str, Any], name: str | None, lang: str, folder: Path) -> Path:
+    """Never over a file that says something else."""
+    stem = name or re.sub(r"[^A-Za-z0-9_.-]+", "-", f"{'-vs-'.join(study['arms'])[:80]}-{lang}").lstrip("-._")
+    load_study(Document(Path("command line"), {"name": stem, **study}, {}))
+    for number in count(1):
+        free = stem if number == 1 else f"{stem}-{number}"
+        text = yaml.safe_dump({"name": free, **_rebased(study, folder)}, sort_keys=False, allow_unicode=True)
+        if not (path := folder / f"{free}.yaml").exists() or read_text(path) == text:
+            break
+    write_text(path, text)
+    return path
+
+
+def _rebased(written: Any, folder: Path, key: str = "model") -> Any:
+    """A study's paths start from its own folder, and a flag's from the working directory."""
+    if isinstance(written, dict):
+        return {name: _rebased(value, folder, "model" if key == "arms" else name) for name, value in written.items()}
+    if isinstance(written, list):
+        return [_rebased(value, folder, key) for value in written]
+    if key not in ("model", "judge", "prompts", "adapters", "tokenizer", "template", "loader"):
+        return written
+    found = re.fullmatch(r"((?:hf|gguf|file):)?(.*?)((?<=\.py):\w+)?", written, re.S)
+    assert found
+    prefix, path, suffix = found.groups("")
+    relative = (
+        len(path) < 256 and not Path(path).is_absolute() and path not in builtin.prompt_sets() and Path(path).exists()
+    )
+    return prefix + Path(os.path.relpath(path, folder)).as_posix() + suffix if relative else written

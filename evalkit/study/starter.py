@@ -1,0 +1,81 @@
+"""The commented study that `init` writes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from evalkit.errors import InputError
+from evalkit.files.io import write_jsonl, write_text
+from evalkit.languages import language_name
+from evalkit.study import builtin, draft
+from evalkit.study.prompts import balanced, read_prompts
+
+_STARTER_PROMPTS = 40
+_STUDY = """\
+# Run this with: evalkit run {file}   (--dry-run shows the calls and the cost first)
+# Paths start from this file's folder. Results go to results/ and reports/.
+name: {name}
+
+# The models to compare. Put your own in place of these two small ones.
+arms:
+  small: hf:HuggingFaceTB/SmolLM2-135M-Instruct
+  larger: hf:HuggingFaceTB/SmolLM2-360M-Instruct
+  # tuned: {{model: "hf:me/model", quantization: nf4, system: "Answer briefly."}}
+  # quant: gguf:models/model-Q4_K_M.gguf
+  # served: {{model: "openai:model", base_url: "http://127.0.0.1:8080/v1"}}
+  # earlier: file:replies.jsonl
+
+# A list makes a panel. With no judge, a run only generates and flags.
+judge: {judge}
+
+# Compare each arm with this one, and not all pairs.
+# baseline: small
+
+# Settings belong to a set, so every arm gets the same. 'limit: 20' takes a balanced part of a set.
+sets:
+{sets}
+# lm-eval tasks, and bits per byte on your own text, for hf: and gguf: arms.
+# suites:
+#   tasks: [tasks/mine.yaml]
+#   texts: {{held-out: held-out.txt}}
+"""
+_SINGLE = """\
+  single:
+    prompts: {prompts}
+    settings: {{temperature: 0, max_tokens: 1024}}
+"""
+_CHAT = """\
+  chat:
+    prompts: {lang}/chat
+    settings: {{temperature: 0.3, top_p: 0.9, min_p: 0.05, repeat_penalty: 1.05, seed: 1}}
+"""
+
+
+def write_starter(path: Path, lang: str) -> Iterator[str]:
+    """Yields what the user should know."""
+    own = None if draft.has_prompts(lang) else path.with_name(f"prompts-{lang}.jsonl")
+    if taken := [file for file in (path, own) if file and file.exists()]:
+        raise InputError(f"{taken[0]} is there already. Move it, or name another study: evalkit init FOLDER/NAME.yaml")
+    judge, why = draft.default_judge()
+    sets = (
+        _SINGLE.format(prompts=own.name) if own else _SINGLE.format(prompts=f"{lang}/single") + _CHAT.format(lang=lang)
+    )
+    name, judge = (yaml.safe_dump([value], default_flow_style=True, width=10**6)[1:-2] for value in (path.stem, judge))
+    write_text(path, _STUDY.format(file=path.name, name=name, judge=judge, sets=sets))
+    yield f"Wrote {path}. Its judge is {why}."
+    if own:
+        write_jsonl(own, _editable_prompts(lang))
+        yield (
+            f"There are no built-in prompts in {language_name(lang)}, so {own} holds English ones that ask for it. "
+            f"Rewrite them in {language_name(lang)}, for its speakers, and add more: 150 can detect a 65:35 preference."
+        )
+    yield f"Name your models under 'arms', then run: evalkit run {path}"
+
+
+def _editable_prompts(lang: str) -> Iterator[dict[str, str | None]]:
+    portable = ("everyday", "assistant", "writing", "reasoning", "long")
+    items = [item for item in read_prompts(builtin.prompt_sets()["en/single"]) if item.category in portable]
+    for item in balanced(items, _STARTER_PROMPTS):
+        prompt = f"{item.turns[0].message} Answer in {language_name(lang)}."
+        yield {"id": item.id.replace("en-", f"{lang}-", 1), "category": item.category, "lang": lang, "prompt": prompt}

@@ -1,0 +1,129 @@
+"""A whole run: its summary, and its rows of replies and scores."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from evalkit.runner.prices import total_cost
+from evalkit.stages.findings import SetFindings
+from evalkit.stages.record import Run
+from evalkit.stages.review import stored_votes
+from evalkit.stats.pairs import LOSS, TIE, WIN
+from evalkit.store import Store
+from evalkit.summary.gate import summarise_gate
+from evalkit.summary.judge import summarise_judge
+from evalkit.summary.pairs import Json
+from evalkit.summary.people import summarise_people
+from evalkit.summary.sets import summarise_set
+from evalkit.summary.suites import summarise_suites
+from evalkit.text import digest
+
+FORMAT = 1
+
+
+class Analysis:
+    def __init__(self, run: Run, store: Store) -> None:
+        self.run, self.store = run, store
+        self.sets = {name: SetFindings(run, store, name) for name in run.sets}
+
+    @cached_property
+    def summary(self) -> Json:
+        run, spec, findings = self.run, self.run.study.spec, list(self.sets.values())
+        judge = summarise_judge(run, self.store, findings)
+        votes = stored_votes(self.store)
+        sets = {
+            name: summarise_set(own, judge["trusted"]) | {"people": summarise_people(own, votes)}
+            for name, own in self.sets.items()
+        }
+        for figures in sets.values():
+            figures["signature"] = _signature(run, figures)
+        suites, suite_details = summarise_suites(run)
+        return {
+            "format": FORMAT,
+            "name": spec.name,
+            "version": run.version,
+            "complete": not run.problems,
+            "problems": run.problems,
+            "baseline": spec.baseline,
+            "arms": {arm: self._arm(arm) for arm in run.arms},
+            "sets": sets,
+            "suites": suites,
+            "suite": suite_details,
+            "judge": judge,
+            "gate": run.gate and summarise_gate(run, self.store, findings, judge["trusted"]),
+            "cost": {
+                "usd": total_cost(spending.usd for spending in run.spending),
+                "models": [spending.model_dump() for spending in run.spending],
+            },
+        }
+
+    def _arm(self, arm: str) -> Json:
+        spec, fingerprint = self.run.study.spec.arms[arm], self.run.arms[arm]
+        shown = {name: value for name, value in spec.options.items() if name not in ("api_key_env", "concurrency")}
+        return {
+            "model": spec.model,
+            "options": shown | ({"dtype": fingerprint["dtype"]} if "dtype" in fingerprint else {}),
+            "engine": fingerprint["engine"],
+            "id": digest(fingerprint)[:8] if spec.provider != "file" else None,
+            "verified": spec.local,
+        }
+
+    def outputs(self) -> Iterator[Json]:
+        for name, findings in self.sets.items():
+            for arm, transcripts in findings.transcripts.items():
+                for item_id, transcript in transcripts.items():
+                    turns = zip(transcript.item.turns, transcript.replies, transcript.inspections, strict=False)
+                    for number, (turn, reply, inspection) in enumerate(turns, 1):
+                        yield {
+                            "set": name,
+                            "arm": arm,
+                            "id": item_id,
+                            "turn": number,
+                            "text": reply.text,
+                            "finish": reply.finish,
+                            "flags": inspection.flags,
+                            "findings": [vars(finding) for finding in inspection.findings],
+                            "prompt": turn.prompt,
+                            "category": transcript.item.category,
+                            "lang": turn.lang,
+                            "found_language": inspection.language.found,
+                            "language_share": inspection.language.share,
+                            "facts": turn.expect and turn.expect.met_by(reply.text),
+                            "reasoning": reply.reasoning,
+                        }
+
+    def scores(self) -> Iterator[Json]:
+        for name, findings in self.sets.items():
+            for arm, by_item in findings.scores.items():
+                for item_id, scores in by_item.items():
+                    yield from ({"kind": "score", "set": name, "arm": arm, "id": item_id, **vars(s)} for s in scores)
+            for (a, b), contests in findings.contests.items():
+                names = {WIN: "a", LOSS: "b", TIE: "tie"}
+                for item_id, contest in contests.items():
+                    for index in range(len(findings.items[item_id].turns)):
+                        verdicts = [own[index] for own in contest.by_judge if own]
+                        yield {
+                            "kind": "verdict",
+                            "set": name,
+                            "a": a,
+                            "b": b,
+                            "id": item_id,
+                            "turn": index + 1,
+                            "winner": names[contest.turns[index]] if contest.turns else None,
+                            "orders": [[names[order] for order in verdict.orders] for verdict in verdicts],
+                            "reason": contest.reason(index + 1),
+                            "reason_swapped": " | ".join(verdict.reasons[1] for verdict in verdicts),
+                        }
+
+
+def _signature(run: Run, figures: Json) -> str:
+    prompts = figures["prompts"]
+    version = f"@{prompts['version']}" if prompts["version"] else ""
+    parts = {
+        "evalkit": run.version,
+        "prompts": f"{prompts['source']}{version}#{prompts['hash']}",
+        "n": figures["n"],
+        **figures["settings"],
+        "rubric": figures["rubric"],
+        "judge": "+".join(f"{j.model}#{digest(f)[:8]}" for j, f in zip(run.study.spec.judge, run.judges, strict=False)),
+    }
+    return "|".join(f"{name}:{value}" for name, value in parts.items() if value not in (None, ""))
