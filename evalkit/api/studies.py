@@ -42,7 +42,7 @@ class Results:
 
     @property
     def complete(self) -> bool:
-        return not self.analysis.run.problems
+        return bool(self.summary["complete"])
 
     @property
     def verdict(self) -> list[str]:

@@ -37,6 +37,12 @@ class _Commands(click.Group):
         except EvalkitError as error:
             log.error(f"Error: {error}")
             ctx.exit(error.status)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            # From a library's own files, as when the disk is full.
+            log.error(f"Error: {error}. Finished calls are kept: fix that and run again.")
+            ctx.exit(Stopped.status)
         except KeyboardInterrupt:
             log.error("Interrupted. Finished calls are kept, and running again continues.")
             ctx.exit(Stopped.status)

@@ -1,6 +1,7 @@
 """Checkable facts, which need no judge."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 from evalkit.text import fold, normalise
@@ -18,5 +19,12 @@ class Expect:
             bool(folded.strip())
             and all(fold(part) in folded for part in self.contains)
             and not any(fold(part) in folded for part in self.not_contains)
-            and (self.pattern is None or bool(re.search(normalise(self.pattern), normalise(reply), re.I)))
+            and (self.pattern is None or _matches(self.pattern, reply))
         )
+
+
+def _matches(pattern: str, reply: str) -> bool:
+    # Full normalisation could break a pattern: it turns ？ into ? and empties [՞].
+    composed = unicodedata.normalize("NFC", pattern).replace("’", "'")
+    forms = (normalise(reply), unicodedata.normalize("NFC", reply).replace("’", "'"))
+    return any(re.search(composed, form, re.I) for form in forms)

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 _MARKUP = re.compile(
-    r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=\s)#(?=#*$)|:(?=//|\w+:(?!\w))|(?<=www)\.|@(?=\w+\.)"
+    r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]+(?=\s|$)|(?<=\s)#(?=#*$)|:(?=//|\w+:(?!\w))|(?<=www)\.|@(?=\w+\.)"
 )
 _LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})

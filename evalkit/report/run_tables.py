@@ -20,7 +20,7 @@ def arms(summary: Json) -> Table:
         ]
         for name, arm in summary["arms"].items()
     ]
-    return Table(["Arm", "Model", "Options", "Engine", "Weights"], rows)
+    return Table(["Arm", "Model", "Options", "Engine", "Fingerprint"], rows)
 
 
 def controls(judge: Json) -> Table:

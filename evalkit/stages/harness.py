@@ -49,11 +49,11 @@ def load(written: str, folder: Path) -> dict[str, Any]:
             if not path.is_file():
                 raise InputError(f"{written} is not a file. Paths start from the study file's folder.")
             config = load_yaml(path, resolve_func=False)
-            members = re.findall(r"[\w.-]+", str(config["task"])) if "group" in config and "task" in config else []
+            members = re.findall(r"[\w.-]+", str(config["task"])) if isinstance(config.get("task"), list) else []
             folders = [*_folders_defining(members), path.parent] if members else []
             data = re.findall(r"'([^']+)'", str([(config.get("dataset_kwargs") or {}).get("data_files")]))
             beside = any((path.parent / name).is_file() and not (folder / name).exists() for name in data)
-            written, folder = str(path), path.parent if beside else folder
+            written, folder = config["group"] if members else str(path), path.parent if beside else folder
         elif not (folders := _folders_defining([written])):
             raise InputError(f"lm-eval has no task '{written}'. 'lm-eval ls tasks' lists them.")
         # Some tasks shuffle their choices with the global generators.
@@ -63,7 +63,7 @@ def load(written: str, folder: Path) -> dict[str, Any]:
             listed = (entry.cfg or {}).get("task") if entry else None
             # A few groups draw on other folders.
             if isinstance(listed, list) and any(isinstance(m, str) and m not in manager.task_index for m in listed):
-                manager = TaskManager()
+                manager = TaskManager(include_path=folders)
             loaded: dict[str, Any] = manager.load(written)
             return loaded
 

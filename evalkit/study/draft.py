@@ -57,9 +57,11 @@ def named_models(flags: Sequence[str]) -> dict[str, Written]:
     models = [written_model(model) for _, model in given]
     targets = [ModelSpec.model_validate(model).target.rstrip("/") for model in models]
     short = [re.sub(r"\.(gguf|jsonl?|csv|tsv|xlsx)$", "", Path(target).name) or target for target in targets]
+    # Two models whose last parts are the same keep their whole names.
+    clashes = Counter(own for own, _ in set(zip(short, targets, strict=True)))
     names = [
-        name or (own if short.count(own) == 1 else target)
-        for (name, _), own, target in zip(given, short, targets, strict=True)
+        name or (own if clashes[own] == 1 else whole)
+        for (name, _), own, whole in zip(given, short, targets, strict=True)
     ]
     seen: Counter[str] = Counter()
     arms = {}

@@ -67,7 +67,9 @@ def compare(played_by_pair: Mapping[tuple[str, str], Sequence[Played]]) -> list[
             "descriptive": pair["n"] < MIN_TESTABLE,
             "winner": (pair["a"] if wins > losses else pair["b"]) if significant else None,
             "smallest_detectable": smallest_detectable(wins + losses, alpha),
-            "n_to_settle": None if significant else units_to_settle(wins, ties, losses, alpha),
+            "n_to_settle": None
+            if significant or pair["n"] < MIN_TESTABLE
+            else units_to_settle(wins, ties, losses, alpha),
         }
     return pairs
 

@@ -36,13 +36,15 @@ class Analysis:
         }
         for figures in sets.values():
             figures["signature"] = _signature(run, figures)
+        lost = sum(arm["missing"] for figures in sets.values() for arm in figures["arms"].values())
+        problems = run.problems or [f"The store lacks {lost} of the run's replies."] * bool(lost and not run.gate)
         suites, suite_details = summarise_suites(run)
         return {
             "format": FORMAT,
             "name": spec.name,
             "version": run.version,
-            "complete": not run.problems,
-            "problems": run.problems,
+            "complete": not problems,
+            "problems": problems,
             "baseline": spec.baseline,
             "arms": {arm: self._arm(arm) for arm in run.arms},
             "sets": sets,

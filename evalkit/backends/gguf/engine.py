@@ -22,14 +22,14 @@ class LlamaEngine(Engine):
     def __init__(self, model: Model, context: int | None, batch_size: int | None) -> None:
         self.vocabulary = self._model = model
         self.context = context or llama.llama_model_n_ctx_train(model.handle)
-        self.slots = batch_size or SLOTS
+        self.slots = self.batch_size = batch_size or SLOTS
         self.step_tokens = _BATCH
         self._context: Any = None
         self._batch: Any = None
         self._shape = (0, 0)
 
     def forward(self, chunks: list[Chunk]) -> Logits:
-        self._reserve(chunks[-1].slot + 1, max(chunk.start + len(chunk.tokens) for chunk in chunks))
+        self._reserve(max(chunk.start + len(chunk.tokens) for chunk in chunks))
         batch, position = self._batch, ctypes.c_int32()
         llama.llama_batch_ext_clear(batch)
         outputs = 0
@@ -50,7 +50,7 @@ class LlamaEngine(Engine):
         return Logits(np.ctypeslib.as_array(llama.llama_get_logits(self._context), shape) if outputs else None)
 
     def rewind(self, slot: int, length: int) -> int:
-        if slot >= self._shape[0]:
+        if self._shape[0] != self.slots:
             return 0
         memory = llama.llama_get_memory(self._context)
         if length and llama.llama_memory_seq_rm(memory, slot, length, -1):
@@ -59,10 +59,6 @@ class LlamaEngine(Engine):
         return 0
 
     def copy(self, source: int, target: int, length: int) -> int:
-        try:
-            self._reserve(target + 1, length)
-        except MemoryError:
-            return self.rewind(target, 0)
         # Saved states cost only the cells in use, and unlike llama_memory_seq_cp they take effect at once.
         return self.rewind(target, length if self._restore(target, self._save(source)) else 0)
 
@@ -74,26 +70,22 @@ class LlamaEngine(Engine):
     def _restore(self, slot: int, state: Any) -> bool:
         return bool(llama.llama_state_seq_set_data(self._context, state, len(state), slot))
 
-    def _reserve(self, streams: int, cells: int) -> None:
-        """Grow the context as it is needed: llama.cpp takes all of its memory at once."""
-        old_streams, old_cells = self._shape
-        if streams <= old_streams <= self.slots and cells <= old_cells:
+    def _reserve(self, cells: int) -> None:
+        """Grow the streams as they fill: llama.cpp takes all of its memory at once."""
+        # A saved state fits only a context with as many streams.
+        old_cells = self._shape[1] if self._shape[0] == self.slots else 0
+        if cells <= old_cells:
             return
-        streams = min(self.slots, old_streams if streams <= old_streams else max(streams, 2 * old_streams))
-        cells = old_cells if cells <= old_cells else -(-max(cells, old_cells * 5 // 4) // _CELLS) * _CELLS
         # A batch cannot be larger than the context.
-        cells = max(cells, _BATCH // streams // _CELLS * _CELLS)
-        if streams > 1 and streams * cells * self._cell_bytes() > cache_budget():
+        cells = -(-max(cells, old_cells * 5 // 4, _BATCH // self.slots + 1) // _CELLS) * _CELLS
+        if self.slots > 1 and self.slots * cells * self._cell_bytes() > cache_budget():
             raise MemoryError
-        states = [self._save(slot) for slot in range(min(streams, old_streams))]
+        states = [self._save(slot) for slot in range(self.slots) if old_cells]
         self._free()
-        grown = self._open(streams, cells)
-        if not grown and not (states and self._open(len(states), old_cells)):
-            raise Stopped("llama.cpp has no memory for a context. Lower 'gpu_layers' or 'batch_size'.")
+        if not self._open(self.slots, cells):
+            raise MemoryError
         if not all(self._restore(slot, state) for slot, state in enumerate(states)):
             raise Stopped("llama.cpp could not restore its cache.")
-        if not grown:
-            raise MemoryError
 
     def _cell_bytes(self) -> int:
         handle = self._model.handle

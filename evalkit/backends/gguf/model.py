@@ -23,9 +23,13 @@ def _keep_errors(level: int, text: bytes, _: object) -> None:
 _LOGGER = llama.llama_log_callback(_keep_errors)
 
 
+def silence() -> None:
+    llama.llama_log_set(_LOGGER, None)
+
+
 class Model(Vocabulary):
     def __init__(self, path: Path, gpu_layers: int, vocabulary_only: bool = False) -> None:
-        llama.llama_log_set(_LOGGER, None)
+        silence()
         llama.llama_backend_init()
         _errors.clear()
         params = llama.llama_model_default_params()

@@ -38,7 +38,7 @@ class _TorchEngine(Engine):
         self.model = model
         self.vocabulary = vocabulary
         self.context = context or getattr(model.config.get_text_config(), "max_position_embeddings", None) or 2048
-        self.slots = slots
+        self.slots = self.batch_size = slots
         self.step_tokens = 512 if model.device.type == "cpu" else 4096
 
     @contextmanager

@@ -73,6 +73,9 @@ class Local(Backend):
         chat = self.chat_format(scheduler.engine.vocabulary)
         # Requests that start alike become neighbours, and the order no longer depends on the study's.
         feed.waiting = deque(sorted(feed.waiting, key=_text_order))
+        scheduler.expect(
+            sum(len(call.request.continuations) if isinstance(call.request, Score) else 1 for call in feed.waiting)
+        )
         running: dict[Sequence, tuple[Call, Work]] = {}
         finished: list[tuple[Call, Work]] = []
 

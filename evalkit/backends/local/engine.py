@@ -85,10 +85,12 @@ def log_total(logits: Floats) -> float:
 
 
 class Engine(ABC):
-    """Raises MemoryError when a pass does not fit, with what the slots held before still valid."""
+    """Raises MemoryError when a pass does not fit. `rewind` then says what the slots still hold."""
 
     vocabulary: Vocabulary
     context: int
+    # The most sequences in a pass, and how many of them the present work needs.
+    batch_size: int
     slots: int
     step_tokens: int
 

@@ -26,7 +26,7 @@ def generate(request: Generate, engine: Engine, chat: ChatFormat, stop: tuple[st
         if not writer.finish:
             return NOT_FINITE
         answer, reasoning = split_reasoning(left_open(rendered) + engine.vocabulary.decode(bytes(writer.spelt)))
-        setup: dict[str, Any] = {"batch_size": engine.slots}
+        setup: dict[str, Any] = {"batch_size": engine.batch_size}
         return Reply(answer, writer.finish, reasoning, Usage(len(tokens), writer.written), setup)
 
     return Work([writer], result)

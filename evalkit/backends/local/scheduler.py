@@ -37,9 +37,18 @@ def common_prefix(a: list[int], b: list[int]) -> int:
 class Scheduler:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.held: list[list[int]] = [[] for _ in range(engine.slots)]
+        self.held: list[list[int]] = []
         self.active: dict[int, Sequence] = {}
         self.waiting: deque[Sequence] = deque()
+
+    def expect(self, sequences: int) -> None:
+        """Slots cost memory, so there are no more than the work can fill."""
+        self._resize(min(self.engine.batch_size, max(sequences, len(self.held))))
+
+    def _resize(self, slots: int) -> None:
+        self.engine.slots = slots
+        kept = [held[: self.engine.rewind(slot, len(held))] for slot, held in enumerate(self.held[:slots])]
+        self.held = kept + [[] for _ in range(slots - len(kept))]
 
     def step(self, more: Callable[[], bool]) -> Iterator[Sequence]:
         """Run one forward pass, and yield what it finished. `more` adds to `waiting`, or says that it cannot."""
@@ -131,10 +140,11 @@ class Scheduler:
         engine = self.engine
         if engine.slots == 1 and engine.step_tokens <= 16:
             raise Stopped("Out of memory even for one sequence. Use a smaller model, a quantization or shorter input.")
-        engine.slots = max(1, (max(self.active) + 1) // 2)
+        engine.batch_size = max(1, engine.slots * 2 // 3)
+        self._resize(engine.batch_size)
         if engine.slots <= 2:
             engine.step_tokens = max(16, engine.step_tokens // 2)
-        log.info(f"Short of memory: going on with {engine.slots} sequences at a time.")
         evicted = [self.active.pop(slot) for slot in sorted(self.active) if slot >= engine.slots]
         self.waiting.extendleft(reversed(evicted))
-        self.held = [held[: engine.rewind(slot, len(held))] for slot, held in enumerate(self.held[: engine.slots])]
+        if evicted:
+            log.info(f"Short of memory: going on with {engine.slots} sequences at a time.")

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# llama.cpp is compiled from source. These parts of it are not used.
+export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF -DLLAMA_OPENSSL=OFF
+
+.PHONY: demo test lint setup
+
+demo: .venv/demo-installed
+	$(BIN)/evalkit run examples/demo.yaml
+
+test: setup
+	$(BIN)/python -m pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/all-installed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[hf]'
+	touch $@
+
+.venv/all-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[hf,gguf,suites,parquet,ray,dev]'
+	touch $@ .venv/demo-installed

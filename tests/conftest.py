@@ -1,0 +1,143 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from evalkit.backends import batches, remote
+from evalkit.cli import main
+from tests import models
+from tests.loopback import KEY, Server
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    """Each test has a folder of its own, no real key, and short waits."""
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("LOOPBACK_KEY", KEY)
+    monkeypatch.setattr(remote, "FIRST_WAIT", 0.002)
+    monkeypatch.setattr(batches, "FIRST_POLL", 0.01)
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+def cli(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def cli_json(*arguments, status=0):
+    return json.loads(cli(*arguments, "--json", status=status).stdout)
+
+
+def spawn(*arguments, **options):
+    command = [sys.executable, "-m", "evalkit", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", **options)
+
+
+def write(name, content):
+    """Text as it is, rows as JSONL, and a dict as YAML."""
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, list):
+        content = "".join(json.dumps(row) + "\n" for row in content)
+    elif isinstance(content, dict):
+        content = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def read(name):
+    return Path(name).read_text("utf-8")
+
+
+def rows(name):
+    return [json.loads(line) for line in Path(name).read_bytes().splitlines()]
+
+
+def questions(count, **fields):
+    write("prompts.jsonl", [{"id": f"q{n}", "prompt": f"What about topic number {n}?", **fields} for n in range(count)])
+    return "prompts.jsonl"
+
+
+def served_study(server, arms=("m-good", "m-poor"), judge="judge", count=8, **more):
+    """Writes study.yaml, with each arm named after its model."""
+    study = {
+        "arms": {name: server.model(name) for name in arms},
+        "judge": server.model(judge) if isinstance(judge, str) else judge,
+        "sets": {"single": {"prompts": questions(count)}},
+    } | more
+    write("study.yaml", study)
+    return study
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not on the PATH")
+
+
+@pytest.fixture(scope="session")
+def shelf(tmp_path_factory):
+    return tmp_path_factory.mktemp("models")
+
+
+@pytest.fixture(scope="session")
+def llama(shelf):
+    return models.tiny(shelf / "llama")
+
+
+@pytest.fixture(scope="session")
+def llama_gguf(shelf, llama):
+    return models.write_gguf(llama, shelf / "llama.gguf")
+
+
+@pytest.fixture(scope="session")
+def base_model(shelf):
+    return models.tiny(shelf / "base", chat=False, seed=1)
+
+
+@pytest.fixture(scope="session")
+def qwen(shelf):
+    return models.tiny(shelf / "qwen", "Qwen3")
+
+
+@pytest.fixture(scope="session")
+def gemma(shelf):
+    return models.tiny_gemma(shelf / "gemma")
+
+
+@pytest.fixture(scope="session")
+def smol():
+    return models.download()
+
+
+@pytest.fixture(scope="session")
+def smol_f16(shelf, smol):
+    return models.write_gguf(smol, shelf / "smol-F16.gguf")
+
+
+@pytest.fixture(scope="session")
+def smol_q8(shelf, smol_f16):
+    return models.quantise(smol_f16, shelf / "smol-Q8_0.gguf", "Q8_0")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=quiet)

@@ -1,0 +1,219 @@
+"""Both SDKs against the loopback server: retries, keys, parameters, cost and batches."""
+
+import json
+import time
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from evalkit.backends import anthropic
+from tests.conftest import cli, cli_json, read, rows, served_study, spawn, write
+from tests.loopback import KEY, THINKING_TOKENS, Refusal, Server
+
+JUDGES = ["gpt-6.2-sol", "claude-opus-5-6"]
+
+
+def refuse(server, when, *refusal):
+    numbers = count()
+
+    def before(body):
+        if when(next(numbers), body):
+            raise Refusal(*refusal)
+
+    server.before = before
+
+
+def wins(summary):
+    return summary["sets"]["single"]["pairs"][0]["wins"]
+
+
+@pytest.mark.parametrize("model", ["m-good", "claude-haiku-good"])
+@pytest.mark.parametrize("status", [429, 500, 529])
+def test_passing_errors_are_retried(server, model, status):
+    refuse(server, lambda number, body: number < 2, status, "busy")
+    served_study(server, arms=[model], judge=None, count=1)
+    assert cli_json("run", "study.yaml")["complete"]
+
+
+def test_retry_after_is_obeyed(server):
+    times = []
+    refuse(
+        server, lambda number, body: times.append(time.monotonic()) or not number, 429, "slow", {"retry-after": "0.4"}
+    )
+    served_study(server, arms=["m-good"], judge=None, count=1)
+    cli("run", "study.yaml")
+    assert times[1] - times[0] >= 0.4
+
+
+@pytest.mark.parametrize("judge", JUDGES)
+@pytest.mark.parametrize(("status", "message", "exit_status"), [(429, "insufficient_quota", 3), (401, f"bad {KEY}", 2)])
+def test_a_spent_quota_or_a_bad_key_stops_at_once_with_all_work_kept(server, judge, status, message, exit_status):
+    refused = []
+    refuse(server, lambda number, body: body["model"] == judge and not refused.append(body), status, message)
+    served_study(server, judge=server.model(judge, concurrency=2))
+    assert KEY not in cli("run", "study.yaml", status=exit_status).output
+    assert len(refused) <= 2 and len(rows("results/study/outputs.jsonl")) == 16
+    assert not any(KEY in read(path) for path in Path().rglob("*.*"))
+    server.before, server.calls = lambda body: None, []
+    assert wins(cli_json("run", "study.yaml")) == 8
+    assert server.calls == server.judge_calls
+
+
+def test_a_failed_item_is_missing_and_alone_runs_again(server):
+    refuse(server, lambda number, body: "number 2?" in body["messages"][0]["content"], 500, f"echo {KEY}")
+    served_study(server, arms=["gpt-good"], judge=None)
+    assert cli_json("run", "study.yaml", status=3)["sets"]["single"]["arms"]["gpt-good"]["missing"] == 1
+    assert not any(KEY in read(path) for path in Path().rglob("*.*"))
+    server.before, server.calls = lambda body: None, []
+    cli("run", "study.yaml")
+    assert len(server.calls) == 1
+
+
+def test_a_judge_adapts_to_rejected_parameters_and_an_arm_is_not_matched(server):
+    served_study(server, arms=["gpt-good", "claude-opus-poor"], judge="gpt-6.2-sol")
+    summary = cli_json("run", "study.yaml")
+    assert wins(summary) == 8
+    assert "temperature" not in summary["judge"]["sent"][0] and "max_completion_tokens" in summary["judge"]["sent"][0]
+    gaps = summary["sets"]["single"]["not_matched"]
+    assert "the model rejects temperature" in gaps["gpt-good"]
+    assert "the model rejects thinking" in gaps["claude-opus-poor"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent", "gap"),
+    [
+        ("llama-server", {"repeat_penalty": 1.05, "repeat_last_n": 64, "top_k": 0, "min_p": 0.05}, None),
+        (
+            "vllm",
+            {"repetition_penalty": 1.05, "top_k": 0, "chat_template_kwargs": {"enable_thinking": False}},
+            "sees all tokens",
+        ),
+        ("ollama", {"max_tokens": 1024, "reasoning_effort": "none"}, "ignores top_k and min_p"),
+        ("lmstudio", {"repeat_penalty": 1.05, "top_k": 0}, "may ignore min_p"),
+    ],
+)
+def test_each_server_gets_its_own_names(server, kind, sent, gap):
+    study = served_study(server, judge=None, count=1)
+    study["arms"] = {"m": server.model("m", server=kind)}
+    study["sets"]["single"]["settings"] = {"temperature": 0.3, "min_p": 0.05, "repeat_penalty": 1.05}
+    planned = cli_json("run", write("study.yaml", study), "--dry-run")["not_matched"].get("single", {})
+    gaps = cli_json("run", "study.yaml")["sets"]["single"]["not_matched"]
+    assert {name: server.calls[0][name] for name in sent} == sent and server.calls[0]["top_p"] == 1
+    assert all(gap in str(own) if gap else own == {} for own in (gaps, planned))
+
+
+def test_a_server_that_drops_history_is_named(server):
+    server.count_tokens = lambda messages: min(len(messages), 9)
+    served_study(server, judge=None, sets={"chat": {"prompts": "en/chat", "limit": 1}})
+    cli("run", "study.yaml")
+    assert "the server dropped history" in read("reports/study.md")
+
+
+def test_input_that_does_not_fit_is_missing_and_never_cut(server):
+    refuse(server, lambda number, body: body["model"] == "judge", 400, "This model's maximum context length is 8")
+    served_study(server, count=2)
+    assert cli_json("run", "study.yaml")["sets"]["single"]["pairs"][0]["missing"] == 2
+
+
+def test_a_providers_key_never_goes_to_another_address(server, monkeypatch):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_ORG_ID"):
+        monkeypatch.setenv(name, "the-real-one")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "x-secret: the-real-one")
+    served_study(server, judge="claude-opus-5-6", count=1)
+    cli("run", "study.yaml")
+    assert "the-real-one" not in json.dumps(server.headers)
+
+
+def test_a_redirect_is_not_followed(server):
+    with Server() as other:
+        refuse(server, lambda *_: True, 307, "moved", {"location": f"{other.url}/v1/chat/completions"})
+        served_study(server, arms=["gpt-good"], judge=None)
+        assert "base_url" in cli("run", "study.yaml", status=2).stderr
+        assert other.headers == []
+
+
+def test_a_missing_key_stops_the_run_before_any_call(server, monkeypatch):
+    monkeypatch.delenv("LOOPBACK_KEY")
+    served_study(server, judge="claude-opus-5-6")
+    assert "LOOPBACK_KEY" in cli("run", "study.yaml", status=2).stderr
+    assert server.calls == []
+
+
+def test_a_finished_study_runs_with_its_server_down():
+    with Server() as server:
+        served_study(server, arms=["m"], judge=None)
+        first = cli_json("run", "study.yaml")
+    assert cli_json("run", "study.yaml") == first
+
+
+def test_the_dry_run_bounds_and_then_predicts_the_real_one(server):
+    sets = {"single": {"prompts": "cy/single", "limit": 20}, "chat": {"prompts": "en/chat", "limit": 2}}
+    served_study(server, judge="claude-opus-5-6", sets=sets)
+    bound = cli_json("run", "study.yaml", "--dry-run")
+    assert bound["upper_bound"] and bound["cost"] is None and server.headers == [] and not Path("results").exists()
+
+    served_study(server, judge=None, sets=sets)
+    cli("run", "study.yaml")
+    generated = len(server.calls)
+    served_study(server, judge="claude-opus-5-6", sets=sets)
+    exact = cli_json("run", "study.yaml", "--dry-run")
+    summary = cli_json("run", "study.yaml")
+
+    def judge_tokens(plan):
+        return sum(line["input_tokens"] for line in plan["stages"] if line["stage"] != "generate")
+
+    assert (exact["calls"], exact["cached"], exact["upper_bound"]) == (len(server.judge_calls), generated, False)
+    assert bound["calls"] >= len(server.calls) and judge_tokens(bound) >= server.input_tokens
+    assert judge_tokens(exact) == pytest.approx(server.input_tokens, rel=0.2)
+    assert exact["judge_prompt"] in server.judge_calls
+    spent = summary["cost"]["models"][-1]
+    assert spent["usage"]["output"] > THINKING_TOKENS * len(server.judge_calls)
+    assert spent["usd"] == pytest.approx((4 * spent["usage"]["input"] + 20 * spent["usage"]["output"]) / 1e6)
+    assert [cli_json("run", "study.yaml", "--dry-run")[key] for key in ("calls", "cost")] == [0, 0]
+    assert "0 calls to make" in cli("run", "study.yaml", "--dry-run").stdout
+
+
+def test_max_cost_stops_before_the_limit(server):
+    served_study(server, judge="claude-opus-5-6", count=20)
+    spent = cli_json("run", "study.yaml", "--max-cost", 0.2, status=3)["cost"]["models"][-1]["usd"]
+    assert 0.1 < spent <= 0.2
+    assert wins(cli_json("run", "study.yaml")) == 20
+    assert len({json.dumps(body) for body in server.calls}) == len(server.calls)
+
+
+def test_max_cost_refuses_an_unknown_price(server):
+    served_study(server, judge="claude-unheard-of")
+    assert "price" in cli("run", "study.yaml", "--max-cost", 5, status=2).stderr
+    assert server.calls == []
+
+
+@pytest.mark.parametrize("judge", JUDGES)
+def test_batches_cost_half_and_survive_unordered_failed_and_expired_items(server, judge):
+    served_study(server, judge=judge)
+    direct = cli_json("run", "study.yaml", "--out", "direct")
+    server.batch_fate = lambda number: {1: "errored", 2: "expired"}.get(number, "succeeded")
+    served_study(server, judge=server.model(judge, batch=True))
+    batched = cli_json("run", "study.yaml")
+    assert batched["sets"] == direct["sets"] and len(server.batches) > 1
+    assert batched["cost"]["models"][-1]["usd"] == pytest.approx(direct["cost"]["models"][-1]["usd"] / 2, rel=1e-3)
+
+
+def test_a_batch_keeps_to_the_size_limit_and_marks_the_fixed_part_for_caching(server, monkeypatch):
+    monkeypatch.setattr(anthropic.Anthropic, "batch_api", lambda self, client: anthropic._Batches(client, self.sdk, 10))
+    served_study(server, judge=server.model("claude-opus-5-6", batch=True))
+    assert wins(cli_json("run", "study.yaml")) == 8
+    assert max(map(len, server.batches.values())) == 10
+    assert all(body["system"][0]["cache_control"] == {"type": "ephemeral"} for body in server.judge_calls)
+
+
+@pytest.mark.parametrize("judge", ["judge", "claude-opus-5-6"])
+def test_a_run_killed_after_submitting_collects_and_never_submits_twice(server, judge):
+    server.batches_end = False
+    served_study(server, judge=server.model(judge, batch=True))
+    with spawn("run", "study.yaml") as process:
+        assert any("Waiting for batch" in line for line in process.stderr)
+        process.kill()
+    server.batches_end = True
+    assert wins(cli_json("run", "study.yaml")) == 8
+    assert len(server.batches) == 1

@@ -1,0 +1,185 @@
+import json
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from evalkit.detectors import find_damage, inspect
+from evalkit.detectors.facts import Expect
+from evalkit.study import builtin
+from evalkit.study.prompts import read_prompts
+from evalkit.text import words
+from tests.conftest import cli, cli_json, questions, read, write
+
+WELSH = "Mae'r tywydd yn braf iawn heddiw, ac mae'r plant yn chwarae yn yr ardd."
+ENGLISH = "The weather is very fine today, and the children are playing in the garden."
+NEPALI = "नेपालको राजधानी काठमाडौं हो र यहाँ धेरै पुराना मन्दिरहरू छन्।"
+HINDI = "भारत की राजधानी नई दिल्ली है और यहाँ बहुत से पुराने मंदिर हैं।"
+CHINESE = "今天天气很好，孩子们在花园里玩耍，老人们在树下喝茶聊天。"
+THAI = "วันนี้อากาศดีมาก เด็กๆ กำลังเล่นอยู่ในสวนหลังบ้าน"
+REFERENCES = [
+    turn
+    for name, path in builtin.prompt_sets().items()
+    for item in read_prompts(path)
+    for turn in item.turns
+    if turn.reference
+]
+VERSES = [
+    "The tide goes out at break of day",
+    "A gull is crying far away",
+    "The boats lie tilted on the sand",
+    "And evening settles on the land",
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Iawn.",
+        "1234 5678 9012",
+        "```python\nfor i in range(3):\n    print('<s>', i)\n```",
+        f'{WELSH} Enw\'r llyfr yw "The Lord of the Rings and the Return of the King".',
+        "\n".join(f"{verse}\n{WELSH}" for verse in VERSES),
+        "| a | b |\n|---|---|\n" + "".join(f"| {n} | 0 |\n" for n in range(20)),
+    ],
+)
+def test_no_false_alarm_in_a_welsh_answer(text):
+    assert inspect(text, "cy").flags == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Brexit는 영국의 탈퇴를 뜻한다.",
+        "我用Python写代码。",
+        "می\u200cخواهم",
+        "ශ්\u200dරී ලංකා",
+        "गर्\u200dयो",
+        "👩\u200d👩\u200d👧 😀",
+        "5 μm",
+        "Google-ը ընկերություն է։",
+        "\n".join(f"{n}. {random.Random(n).choice(['True', 'False'])}" for n in range(1, 21)),
+        "\n".join(f"{n} x 7 = {7 * n}" for n in range(1, 13)),
+        "\n".join(
+            f"On {day}, take one tablet with water." for day in ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday")
+        ),
+    ],
+)
+def test_what_people_write_is_not_damage(text):
+    assert find_damage(text) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "evidence"),
+    [
+        ("Mae d\ufffdr yma.", "invalid bytes", "\ufffd"),
+        ("Helo <0xE0><0xA4> byd", "byte token", "<0xE0><0xA4>"),
+        ("<unused49>" * 50, "special token", "<unused49>"),
+        ("Hwyl.<|im_end|>", "special token", "<|im_end|>"),
+        ("Mae'r tÃ¢n", "mojibake", "Ã¢"),
+        ("a\x00b", "control character", "\x00"),
+        ("Ես սիրumում եմ", "mixed scripts", "սիրumում"),
+        ("Mae'n brаf", "mixed scripts", "brаf"),
+    ],
+)
+def test_corruption_has_a_kind_and_a_span(text, kind, evidence):
+    found = next(finding for finding in find_damage(text) if finding.flag == "corrupt")
+    assert (found.kind, text[found.start : found.end]) == (kind, evidence)
+
+
+@pytest.mark.parametrize(
+    ("text", "asked", "found", "wrong"),
+    [
+        (NEPALI, "ne", "ne", False),
+        (HINDI, "ne", "hi", True),
+        (ENGLISH, "cy", "en", True),
+        (f"{WELSH} {ENGLISH} {ENGLISH.replace('children', 'dogs')}", "cy", "en", True),
+        ("Yes.", "cy", "undetermined", False),
+        (ENGLISH, "kw", "unchecked", False),
+    ],
+)
+def test_language(text, asked, found, wrong):
+    inspection = inspect(text, asked)
+    assert (inspection.language.found, "wrong_language" in inspection.flags) == (found, wrong)
+
+
+def test_echoes():
+    context = " ".join(turn.reference for turn in REFERENCES[:3])
+    assert inspect(context, context=context).flags == ["over_quoting"]
+    assert inspect(context[:60], context=context).flags == []
+    assert inspect(WELSH, earlier=["Helo.", WELSH]).flags == ["repeated_turn"]
+    assert inspect("Croeso!", earlier=["Croeso!"]).flags == []
+
+
+def test_words_and_facts_in_any_spelling():
+    assert words("नेपालको राजधानी mae'n") == ["नेपालको", "राजधानी", "mae'n"]
+    assert Expect(contains=("dŵr", "mae'n"), pattern="ŵ[՞r]").met_by("Mae’n DW\u0302R")
+    assert not Expect(not_contains=("Llundain",)).met_by("llundain")
+    assert not Expect(not_contains=("Llundain",)).met_by("")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_planted_damage_is_found_in_every_script(seed):
+    chance = random.Random(seed)
+    for clean in [turn.reference for turn in chance.sample(REFERENCES, 30)] + [CHINESE, THAI]:
+        start = chance.randrange(max(1, len(clean) - 25))
+        unit, repeats = clean[start : start + chance.randint(8, 60)], chance.randint(14, 30)
+        counted = "".join(f"\n{n}. {unit}" for n in range(1, repeats + 20))
+        debris = chance.choice(["\ufffd", "<0xD5>", "<unused7>", "<|endoftext|>", "\x07", "Ã©"])
+        assert find_damage(clean) == []
+        for loop in (unit * repeats, counted):
+            assert "loop" in inspect(clean + loop).flags
+        assert "corrupt" in inspect(f"{clean[:start]} {debris} {clean[start:]}").flags
+
+
+@pytest.mark.parametrize("letter", ["a", "ա", " ", "\n", '"', "`", "字"])
+def test_a_megabyte_of_one_character_is_a_loop(letter):
+    assert "loop" in inspect(letter * (1_000_000 // len(letter.encode())), "cy").flags
+
+
+@pytest.mark.parametrize("lang", ["cy", "hy", "ne", "en"])
+def test_built_in_sets(lang):
+    single, chat = (read_prompts(builtin.prompt_sets()[f"{lang}/{kind}"]) for kind in ("single", "chat"))
+    assert (len(single), len({item.category for item in single}), [len(item.turns) for item in chat]) == (
+        150,
+        12,
+        [14] * 20,
+    )
+    for item in (*single, *chat):
+        for turn in item.turns:
+            assert find_damage(turn.message) == [] and turn.lang
+            # Prompts that ask for or about another language quote it.
+            if item.category not in ("translation", "other_language") and turn.lang == lang and not turn.context:
+                assert "wrong_language" not in inspect(turn.prompt, lang).flags, item.id
+            if turn.reference:
+                assert inspect(turn.reference, turn.lang).flags == [], item.id
+            if turn.expect:
+                assert turn.expect.met_by(turn.reference or "") is bool(turn.reference), item.id
+                assert not turn.expect.met_by("?") or turn.expect.not_contains
+
+
+def test_check_prints_a_line_for_each_row():
+    texts = [WELSH, ENGLISH, "na " * 60, "Բարև\ufffd", ""]
+    path = write("r.jsonl", [{"id": n, "text": text, "lang": "cy" if n < 2 else None} for n, text in enumerate(texts)])
+    lines = [json.loads(line) for line in cli("check", path, "--json").stdout.splitlines()]
+    assert [line["flags"] for line in lines] == [[], ["wrong_language"], ["loop"], ["truncated"], ["empty"]]
+    assert [(line["id"], line["language"]) for line in lines[:2]] == [("0", "cy"), ("1", "en")]
+    assert "\x1b" not in cli("check", write("e.jsonl", [{"text": "a\x1b[2Jb"}])).stdout
+
+
+def test_invented_words_by_a_hunspell_dictionary():
+    write("cy.aff", "SET UTF-8\nSFX S Y 1\nSFX S 0 od .\n")
+    write("cy.dic", "3\ncath/S\ndŵr\nmae'r\n")
+    write("r.jsonl", [{"id": "q0", "text": "mae’r cathod blorp dŵr blorp Siân 42"}])
+    study = {
+        "arms": {"m": "file:r.jsonl"},
+        "sets": {"one": questions(1, lang="cy")},
+        "dictionaries": {"Welsh": "cy.dic"},
+    }
+    found = cli_json("run", write("s.yaml", study))["sets"]["one"]["arms"]["m"]["unknown_words"]["cy"]
+    assert (found["mean"], found["commonest"]) == (0.4, {"blorp": 2})
+    Path("cy.dic").unlink()
+    shutil.rmtree("reports")
+    cli("report", "s.yaml")
+    assert "blorp (2)" in read("reports/s.md")

@@ -1,0 +1,179 @@
+"""Users' files as they really are, and mistakes in studies."""
+
+import csv
+import io
+import json
+import os
+import re
+from pathlib import Path
+
+import openpyxl
+import pytest
+import yaml
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from evalkit.errors import InputError
+from evalkit.files.replies import read_replies
+from evalkit.study.prompts import balanced, read_prompts
+from tests.conftest import cli, questions, read, rows, spawn, write
+
+CLEAN = [("1", "Sut mae, dŵr?", "cy"), ("2", "Hei", "no")]
+PROPERTY = settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
+)
+
+
+def prompts(path):
+    return [(item.id, item.turns[0].prompt, item.turns[0].lang) for item in read_prompts(Path(path))]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.csv", "\ufeffid;prompt;lang\r\n1;Sut mae, dŵr?;cy-GB\r\n;;\r\n2;Hei;no\r\n"),
+        ("p.csv", 'My prompts\n\n ID , Prompt , Language \n1, "Sut mae, dŵr?", Welsh\n2,Hei,Norwegian\n'),
+        ("p.tsv", "prompt\tlang\nSut mae, dŵr?\tCY\nHei\tno"),
+        ("p.yaml", "- {id: 1, prompt: 'Sut mae, dŵr?', lang: cy}\n- id: 2\n  prompt: Hei\n  lang: no\n"),
+        (
+            "p.json",
+            '{"prompts": [{"id": 1.0, "prompt": "Sut mae, dŵr?", "lang": "cym"}, {"id": 2, "prompt": "Hei", "lang": "no"}]}',
+        ),
+        (
+            "p.jsonl",
+            '\ufeff{"question_id": 1, "turns": ["Sut mae, dŵr?"], "lang": "cy"}\r\n\r\n{"uid": "2", "lang": "no", "messages": [{"role": "user", "content": "Hei"}]}',
+        ),
+    ],
+)
+def test_a_file_as_people_save_it(name, content):
+    assert prompts(write(name, content)) == CLEAN
+
+
+def test_a_spreadsheet_with_a_title():
+    book = openpyxl.Workbook()
+    for row in (["Prompts"], [], ["Id", "Prompt", "Lang"], *((int(number), *rest) for number, *rest in CLEAN)):
+        book.active.append(row)
+    book.save("p.xlsx")
+    assert prompts("p.xlsx") == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("p.csv", "id,prompt\n1,a\n1,b\n", "row 3: the id '1' is used already"),
+        ("p.csv", "id,prompt\n1,a, b\n", "row 2 has more cells"),
+        ("p.csv", "id,prompt\n7, \n", "the prompt of '7' is empty"),
+        ("p.csv", "prompt\ndŵr\n".encode("utf-16"), "not UTF-8"),
+        ("p.jsonl", '{"prompt": "a", "langg": "cy"}', "Did you mean 'lang'"),
+        ("p.jsonl", '{"prompt": "a", "prompt": "b"}', "'prompt' appears twice"),
+        ("p.jsonl", '{"prompt": "a", "lang": "Wlesh!"}', "is not a language"),
+        ("p.jsonl", '{"prompt": "a"}\n{"prompt": ', "line 2: not valid JSON"),
+        ("p.json", "[" * 100_000, "nested more than"),
+        (
+            "p.yaml",
+            "a: &a [x, x, x, x, x, x, x, x, x, x]\n"
+            + "".join(f"{chr(98 + n)}: &{chr(98 + n)} [{f'*{chr(97 + n)}, ' * 10}]\n" for n in range(9)),
+            "expands to more than",
+        ),
+        ("p.txt", "", "has no rows"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_names_the_cause_and_the_row(name, content, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        prompts(write(name, content))
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered"),
+    [
+        (
+            {"question_id": 81, "turns": ["One?", "Two?"], "reference": ["", "2"]},
+            {"question_id": 81, "choices": [{"turns": ["x", "y"]}]},
+        ),
+        (
+            {"uid": "a1", "prompt": "One?"},
+            {
+                "uid": "a1",
+                "messages": [{"role": "user", "content": "One?"}, {"role": "assistant", "content": {"answer": "x"}}],
+            },
+        ),
+        ({"instruction": "One?", "output": "z"}, {"instruction": "One?", "output": "x", "generator": "m"}),
+    ],
+)
+def test_other_benchmarks_files_run_as_they_are(asked, answered):
+    study = {"arms": {"m": f"file:{write('a.jsonl', [answered])}"}, "sets": {"one": str(write("q.jsonl", [asked]))}}
+    cli("run", write("s.yaml", study))
+    assert [row["text"] for row in rows("results/s/outputs.jsonl")] == ["x", "y"][: len(asked.get("turns", "1"))]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("prompts: p", "promts: p"), "line 5 (sets.one.promts): unknown key. Did you mean 'prompts'?"),
+        (("top_p: 1", "top_p: 7"), "line 6 (sets.one.settings.top_p): must be less than or equal to 1"),
+        (("file:r.jsonl", "r.jsonl"), "line 2 (arms.m): 'r.jsonl' must start with one of hf:"),
+        (("file:r.jsonl", "{model: 'hf:x', temperature: 1}"), "put them under a set's 'settings'"),
+        (("sets:", "  m: file:r.jsonl\nsets:"), "line 3: the key 'm' appears twice"),
+        (("sets:", "baseline: n\nsets:"), "there is no arm 'n'"),
+        (("sets:", "name: ../up\nsets:"), "names the result files"),
+        (("prompts.jsonl", "cy/singel"), "Did you mean 'cy/single'?"),
+        (("prompts.jsonl", "more.txt"), "has no reply to 1, 2 of the set 'one'"),
+        (("  one:", "\tone:"), "line 4: not valid YAML"),
+    ],
+)
+def test_a_mistake_in_a_study_gets_one_message(change, message):
+    questions(1), write("r.jsonl", [{"id": "q0", "text": "x"}]), write("more.txt", "a\nb\n")
+    good = "arms:\n  m: file:r.jsonl\nsets:\n  one:\n    prompts: prompts.jsonl\n    settings: {top_p: 1}\n"
+    (line,) = cli("run", write("s.yaml", good.replace(*change)), status=2).stderr.splitlines()
+    assert message in line
+
+
+def test_an_ascii_locale_changes_nothing():
+    write("p.txt", "Ի՞նչ\n")
+    write("r.csv", "id,text\n1,काठमाडौं\n")
+    write("s.yaml", {"arms": {"dŵr": "file:r.csv"}, "sets": {"un": "p.txt"}})
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    with spawn("run", "s.yaml", env=ascii_only) as process:
+        assert "dŵr" in process.communicate()[0] and process.returncode == 0
+    assert "काठमाडौं" in read("results/s/outputs.jsonl")
+
+
+def test_a_larger_limit_keeps_a_smaller_ones_items_and_stays_balanced():
+    items = read_prompts(write("p.jsonl", [{"prompt": "x", "category": "abc"[n // 5]} for n in range(15)]))
+    assert [item.category for item in balanced(items, 6)] == list("aabbcc")
+    assert all(set(balanced(items, n)) < set(balanced(items, n + 1)) for n in range(1, 15))
+
+
+@PROPERTY
+@given(
+    st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r\0")), min_size=1, max_size=4),
+    st.sampled_from(",;\t"),
+)
+def test_any_reply_survives_any_format(texts, delimiter):
+    listed = [{"id": f"r{n}", "text": text} for n, text in enumerate(texts)]
+    writer = csv.DictWriter(table := io.StringIO(), ["id", "text"], delimiter=delimiter)
+    writer.writeheader(), writer.writerows(listed)
+    files = {
+        "r.jsonl": listed,
+        "r.json": json.dumps(listed),
+        "r.csv": table.getvalue(),
+        "r.yaml": yaml.safe_dump(listed),
+    }
+    for name, content in files.items():
+        assert [reply.text for reply in read_replies(write(name, content))] == texts
+
+
+@PROPERTY
+@given(
+    st.binary(max_size=60)
+    | st.lists(st.sampled_from([*'{}[]":,\n-;*&1', "prompt", "turns", '"expect"', "messages"]), max_size=25).map(
+        "".join
+    ),
+    st.sampled_from(["jsonl", "json", "csv", "yaml", "txt", "xlsx"]),
+)
+def test_any_bytes_give_prompts_or_a_message(content, suffix):
+    try:
+        assert all(prompt for _, prompt, _ in prompts(write(f"p.{suffix}", content)))
+    except InputError as error:
+        assert f"p.{suffix}" in str(error)

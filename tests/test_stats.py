@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from evalkit.stats.agreement import agreement, corrected_mean, krippendorff_alpha
+from evalkit.stats.intervals import bounded_mean, proportion, ratio
+from evalkit.stats.pairs import holm, length_controlled, smallest_detectable, units_to_settle
+from evalkit.stats.ratings import Game, bradley_terry
+from tests.conftest import cli, cli_json, write
+
+
+def votes(wins, ties, losses):
+    winners = ["model_a"] * wins + ["tie (bothbad)"] * ties + ["model_b"] * losses
+    return [{"question_id": n, "model_a": "x", "model_b": "y", "winner": winner} for n, winner in enumerate(winners)]
+
+
+@pytest.mark.parametrize(("record", "p", "winner"), [((23, 13, 4), 0.00031, "x"), ((10, 6, 12), 0.83, None)])
+def test_the_sign_test(record, p, winner):
+    (pair,) = cli_json("rank", write("v.jsonl", votes(*record)))["pairs"]
+    assert (pair["p"], pair["winner"]) == (pytest.approx(p, rel=0.005), winner)
+    assert pair["win_rate"] == pytest.approx((record[0] + record[1] / 2) / sum(record))
+
+
+def test_rank_counts_a_question_once_and_agrees_with_the_plurality():
+    turned = [{"question_id": n, "model_a": "y", "model_b": "x", "winner": "model_b"} for n in range(4)]
+    found = cli_json("rank", write("v.jsonl", votes(3, 0, 1) * 3), "--human", write("h.jsonl", votes(2, 0, 2) + turned))
+    assert found["pairs"][0]["n"] == 4
+    assert [found["agreement"][key] for key in ("with_ties", "without_ties", "n")] == [0.5, 1, 4]
+    assert "Bradley-Terry" in cli("rank", "v.jsonl").stdout
+    assert "row 2" in cli("rank", write("v.csv", "question_id,model_a,model_b,winner\n1,x,y,z\n"), status=2).stderr
+
+
+@pytest.mark.parametrize(("count", "n"), [(0, 10), (3, 10), (40, 40), (1, 1)])
+def test_a_proportion_is_clopper_pearson(count, n):
+    found = proportion(count, n)
+    assert (found.low, found.high) == pytest.approx(stats.binomtest(count, n).proportion_ci())
+
+
+def test_an_interval_holds_where_rare_collapses_hide():
+    samples = np.random.default_rng(0).choice([1, 5], (500, 10), p=[0.1, 0.9])
+    assert np.mean([(found := bounded_mean(list(own), 1, 5)).low <= 4.6 <= found.high for own in samples]) >= 0.93
+
+
+def test_a_ratio_with_equal_weights_is_the_t_interval():
+    values = [1.0, 4.0, 2.5, 7.0]
+    found = ratio(values, [1] * 4)
+    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
+
+
+def test_holm():
+    assert holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
+
+
+def test_power_figures_deliver_their_power():
+    def power(n, share):
+        return sum(stats.binom.pmf(k, n, share) for k in range(n // 2, n + 1) if stats.binomtest(k, n).pvalue <= 0.05)
+
+    assert power(40, smallest_detectable(40)) == pytest.approx(0.8)
+    assert power(units_to_settle(13, 0, 7), 0.65) == pytest.approx(0.8, abs=0.04)
+    assert (smallest_detectable(5), units_to_settle(4, 1, 4)) == (None, None)
+
+
+def test_bradley_terry_recovers_odds_and_stays_finite():
+    rated = bradley_terry([Game(n, "a", "b", float(n % 4 > 0)) for n in range(40)])
+    assert rated["a"].mean == pytest.approx(0.75)
+    unbeaten = bradley_terry([Game(n, a, b, 1) for n in range(10) for a, b in ("ab", "ac", "bc")])
+    assert 0 < unbeaten["c"].low < unbeaten["b"].mean < unbeaten["a"].mean < unbeaten["a"].high < 1
+
+
+def test_length_control_removes_a_preference_for_length():
+    chance = np.random.default_rng(0)
+    extra = chance.normal(200, 300, 2000)
+    won = (chance.random(2000) < 1 / (1 + np.exp(-2 * np.tanh(extra / 300)))).astype(float)
+    found = length_controlled(list(won), list(extra))
+    assert won.mean() > 0.62 and found.low < 0.5 < found.high
+    assert length_controlled(list(won[:40]), list(extra[:40])) is None
+
+
+def test_agreement_coefficients():
+    assert agreement([(1, 1)] * 20 + [(1, 0)] * 5 + [(0, 1)] * 10 + [(0, 0)] * 15).kappa == pytest.approx(0.4)
+    # Krippendorff's own binary example.
+    coders = zip([0, 1, 0, 0, 0, 0, 0, 0, 1, 0], [1, 1, 1, 0, 0, 1, 0, 0, 0, 0], strict=True)
+    assert krippendorff_alpha(list(coders)) == pytest.approx(0.095, abs=0.001)
+
+
+def test_a_few_votes_correct_a_biased_judge():
+    chance = np.random.default_rng(0)
+    people = chance.choice([0, 0.5, 1], 600)
+    judge = np.where(chance.random(600) < 0.25, 1, people)
+    samples = (chance.choice(600, 50, replace=False) for _ in range(300))
+    found = [corrected_mean(judge, list(zip(judge[own], people[own], strict=True))) for own in samples]
+    assert np.mean([own.low <= people.mean() <= own.high for own in found]) >= 0.93
+    assert np.mean([own.mean for own in found]) == pytest.approx(people.mean(), abs=0.015)
