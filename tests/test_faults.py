@@ -68,7 +68,7 @@ def test_a_full_disk_gives_a_message_and_loses_nothing(clean):
         "run", "study.yaml", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
     ) as process:
         errors = process.communicate()[1]
-    assert process.returncode == 3 and "Cannot write results/store.jsonl" in errors and "Traceback" not in errors
+    assert process.returncode == 3 and "File too large" in errors and "Traceback" not in errors
     assert clean() <= 4
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import asdict
-from statistics import fmean
+from statistics import fmean, stdev
 
 from evalkit.errors import InputError
 from evalkit.stats.agreement import agreement, krippendorff_alpha
@@ -20,7 +20,9 @@ def summarise_votes(votes: Sequence[RecordedVote], human: Sequence[RecordedVote]
     pairs = compare({pair: [_played(own) for own in units[pair].values()] for pair in sorted(units)})
     for pair in pairs:
         preferences = ([vote.preference for vote in own] for own in units[pair["a"], pair["b"]].values())
-        pair["mean_preference"] = fmean(map(fmean, preferences))
+        means = list(map(fmean, preferences))
+        pair["mean_preference"] = fmean(means)
+        pair["preference_error"] = stdev(means) / len(means) ** 0.5 if len(means) > 1 else None
     summary: Json = {
         "pairs": pairs,
         "ratings": ratings([Game(vote.question, vote.a, vote.b, vote.preference) for vote in votes]),

@@ -12,7 +12,8 @@ from evalkit.backends.local.machine import cache_budget, threads
 from evalkit.backends.local.scheduler import MAX_OUTPUTS
 from evalkit.errors import Stopped
 
-SLOTS = 32
+# With 32, greedy text began to depend on the batch, and it was hardly faster.
+SLOTS = 16
 # llama.cpp pads each stream to a multiple of this.
 _CELLS = 256
 _BATCH = 512

@@ -1,0 +1,1 @@
+"""Side-by-side measurements. docs/performance.md gives the commands and the figures."""
