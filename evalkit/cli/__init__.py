@@ -1,5 +1,6 @@
 """The command line: arguments, messages and exit status. Commands import what they need when they run."""
 
+import gc
 import logging
 import os
 import sys
@@ -29,6 +30,8 @@ class _Commands(click.Group):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
         # Starting a thread for each core costs more than our small matrices gain.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # Imports and results are millions of objects that all stay alive, so looking for garbage often is wasted.
+        gc.set_threshold(100_000)
         log = logging.getLogger("evalkit")
         log.handlers, log.propagate = [_Messages()], False
         log.setLevel(logging.INFO)
