@@ -37,7 +37,11 @@ def main(data):
         f"llama-perplexity, half of them: {sum(run.seconds for run in theirs):.2f} s,",
         f"{max(run.megabytes for run in theirs):.0f} MB, {Path('base.kld').stat().st_size / 1e6:.0f} MB on disk",
     )
-    for quant, run in zip(quants, theirs[1:], strict=True):
+    # From 32 tokens on, a build with BLAS multiplies in float32, and so misses the rounding that generation has.
+    common += ["-ub", 16]
+    measure("llama-perplexity", "-m", reference, "-f", "text.txt", *common)
+    for quant in quants:
+        run = measure("llama-perplexity", "-m", quant, *common, "--kl-divergence")
         expected = float(re.search(r"Mean +KLD: +([\d.]+)", run.stdout + run.stderr)[1])
         found = same_tokens(reference, quant, chunks)
         print(f"{quant}: KL {found:.5f} against {expected:.5f}, {found / expected - 1:+.1%}")

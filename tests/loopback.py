@@ -120,8 +120,10 @@ class Server(ThreadingHTTPServer):
         content = {"content": None, "refusal": said.text} if said.refused else {"content": said.text}
         message = {"role": "assistant", "reasoning_content": said.reasoning, **content}
         return {
+            "id": "completion",
+            "model": body["model"],
             "choices": [{"index": 0, "message": message, "finish_reason": "length" if said.cut else "stop"}],
-            "usage": {"prompt_tokens": sent, "completion_tokens": written},
+            "usage": {"prompt_tokens": sent, "completion_tokens": written, "total_tokens": sent + written},
         }
 
     def message(self, body):

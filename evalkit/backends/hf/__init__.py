@@ -80,13 +80,15 @@ class Transformers(Local):
 
     def load_engine(self) -> Engine:
         from evalkit.backends.hf.engines import choose_engine
-        from evalkit.backends.hf.loading import add_adapters, load_model
+        from evalkit.backends.hf.loading import add_adapters, explained, load_model
         from evalkit.backends.hf.vocabulary import TokenizerVocabulary
 
         model, tokenizer = load_model(self.checkpoint.base, self.spec, self.dtype, self.device, self.loader)
         vocabulary = TokenizerVocabulary(tokenizer, self.checkpoint.stop_ids) if tokenizer else self.load_vocabulary()
         model = add_adapters(model, self.checkpoint.adapters, vocabulary)
-        return choose_engine(model.eval(), vocabulary, self.spec.context, self.workspace.batch_size)
+        # Choosing runs the model for the first time.
+        with explained(self.spec.model):
+            return choose_engine(model.eval(), vocabulary, self.spec.context, self.workspace.batch_size)
 
     def close(self) -> None:
         super().close()

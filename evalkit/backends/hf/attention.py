@@ -11,7 +11,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from evalkit.backends.local.engine import Chunk
-from evalkit.backends.local.machine import cache_budget
+from evalkit.backends.local.machine import cache_budget, release_freed_memory
 
 NAME = "evalkit_packed"
 # How many masked query-key pairs cost as much as one more call.
@@ -46,6 +46,7 @@ class KvCache:
             new = old.new_zeros(rows, old.shape[1], length, old.shape[3])
             new[: len(old), :, : old.shape[2]] = old[:rows, :, :length]
             self.tensors[index] = new
+        release_freed_memory()
         self.rows, self.length = rows, length
 
     @torch.inference_mode()

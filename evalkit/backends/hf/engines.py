@@ -14,6 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from evalkit.backends.hf.attention import NAME, KvCache, Step, Unsupported, packed_attention
 from evalkit.backends.local.engine import Chunk, Engine, Floats, Logits, Vocabulary
+from evalkit.backends.local.machine import release_freed_memory
 
 SLOTS = 64
 # cuDNN's attention builds a plan for each new shape, and here every pass has a new shape.
@@ -165,6 +166,7 @@ class _OneDnnLinear(torch.nn.Linear):
         if self.repack:
             packed = torch.ops.mkldnn._reorder_linear_weight(self.weight.detach(), SLOTS)
             self.weight, self.repack = torch.nn.Parameter(packed, requires_grad=False), False
+            release_freed_memory()
         output: torch.Tensor = torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
         return output
 

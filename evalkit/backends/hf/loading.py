@@ -43,7 +43,7 @@ def load_model(
             bnb_4bit_quant_type="nf4",
             bnb_4bit_compute_dtype=options["dtype"],
         )
-    with _explained(spec.model), _checked_loading(spec.model):
+    with explained(spec.model), _checked_loading(spec.model):
         if loader is None:
             return transformers.AutoModelForCausalLM.from_pretrained(folder, **options), None
         function = runpy.run_path(str(loader[0])).get(loader[1])
@@ -62,7 +62,7 @@ def load_model(
 
 
 @contextmanager
-def _explained(name: object) -> Iterator[None]:
+def explained(name: object) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -112,7 +112,7 @@ def add_adapters(model: Any, adapters: tuple[Path, ...], vocabulary: Vocabulary)
     for number, folder in enumerate(adapters, 1):
         import peft
 
-        with _explained(folder):
+        with explained(folder):
             weights = peft.load_peft_weights(str(folder), device="cpu")
             if rows := _embedding_rows(weights, model, vocabulary.size):
                 model.resize_token_embeddings(rows, mean_resizing=False)

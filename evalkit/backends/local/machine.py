@@ -1,5 +1,7 @@
 """What this machine allows. Totals are used, never what is free just now, so that a run repeats exactly."""
 
+import ctypes
+import platform
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +19,12 @@ def memory() -> int:
 def cache_budget() -> int:
     """Main memory gives no error when it runs out: the process is killed. So the KV cache has a limit."""
     return memory() // 4
+
+
+def release_freed_memory() -> None:
+    """glibc keeps freed tensors for later, and so a model or a cache that is copied would count twice."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def threads() -> int:
