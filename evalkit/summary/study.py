@@ -30,7 +30,7 @@ class Analysis:
         run, spec, findings = self.run, self.run.study.spec, list(self.sets.values())
         judge = summarise_judge(run, self.store, findings)
         votes = stored_votes(self.store)
-        sets = {
+        sets: Json = {
             name: summarise_set(own, judge["trusted"]) | {"people": summarise_people(own, votes)}
             for name, own in self.sets.items()
         }
