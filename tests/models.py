@@ -91,7 +91,7 @@ def tiny_gemma(folder):
     text = SIZES | {
         "vocab_size": len(tokenizer),
         "vocab_size_per_layer_input": len(tokenizer),
-        "hidden_size_per_layer_input": 32,
+        "hidden_size_per_layer_input": 64,
         "num_hidden_layers": 4,
         "num_kv_shared_layers": 2,
         "layer_types": ["sliding_attention", "full_attention"] * 2,

@@ -57,6 +57,20 @@ def test_a_spreadsheet_with_a_title():
     assert prompts("p.xlsx") == CLEAN
 
 
+def test_ids_and_categories_as_people_type_them():
+    items = read_prompts(write("p.csv", "id,category,prompt\n7.0,Facts,a\n7.1,facts ,b\nv1.0,FACTS.,c\n"))
+    assert [(item.id, item.category) for item in items] == [("7", "Facts"), ("7.1", "Facts"), ("v1.0", "Facts")]
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows():
+    book = openpyxl.Workbook()
+    for row in (["lang", "prompt"], ["cy", "Un"], [None, "Dau"], [], ["en", "Three"]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A4")
+    book.save("p.xlsx")
+    assert prompts("p.xlsx") == [("1", "Un", "cy"), ("2", "Dau", "cy"), ("3", "Three", "en")]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

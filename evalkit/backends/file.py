@@ -44,7 +44,7 @@ class File(Backend):
             by_prompt[_tidy(item.turns[0].prompt)].append(item.id)
         found: dict[tuple[str, int], Recorded] = {}
         for reply in rows:
-            item_id, prompt = reply.row.label("id"), reply.row.label("prompt")
+            item_id, prompt = reply.row.id(), reply.row.label("prompt")
             if not (item_id or prompt):
                 raise reply.row.error("give the reply the 'id' of its prompt.")
             for owner in [item_id] if item_id else by_prompt.get(_tidy(prompt or ""), []):

@@ -54,8 +54,13 @@ class Row:
         return None if value is None else as_text(value)
 
     def label(self, name: str) -> str | None:
-        """A field that names something, such as an id, where blanks around it mean nothing."""
+        """A field where blanks around it mean nothing."""
         return (self.text(name) or "").strip() or None
+
+    def id(self, name: str = "id") -> str | None:
+        """pandas writes the id 7 into a CSV as 7.0."""
+        written = self.label(name)
+        return written.removesuffix(".0") if written and re.fullmatch(r"\d+\.0", written) else written
 
     def number(self, name: str) -> float | None:
         if (written := self.label(name)) is None:
@@ -251,6 +256,17 @@ def _delimited(path: Path, columns: Columns) -> Records:
             ) from None
 
 
+def _cells(sheet: Any) -> list[list[Any]]:
+    """A cell that is merged down several rows, such as their category, belongs to each of them."""
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    used = [any(map(_filled, cells)) for cells in rows]
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+        for number in range(top + 1, min(bottom + 1, len(rows))):
+            if used[number] and column < len(rows[number]):
+                rows[number][column] = rows[top][column]
+    return rows
+
+
 def _spreadsheet(path: Path, columns: Columns) -> Records:
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -258,7 +274,7 @@ def _spreadsheet(path: Path, columns: Columns) -> Records:
     with reading(path):
         try:
             book = CalamineWorkbook.from_path(path)
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+            sheets = {name: _cells(book.get_sheet_by_name(name, load_merged_cells=True)) for name in book.sheet_names}
         except CalamineError as error:
             raise InputError(f"{path} is not a spreadsheet that can be read: {error}.") from None
     ours = [name for name, rows in sheets.items() if any(map(columns.is_header, rows[:HEADER_SEARCH_ROWS]))]

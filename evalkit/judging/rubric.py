@@ -5,6 +5,8 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from evalkit.text import fold
+
 LEVELS = (1, 2, 3, 4, 5)
 
 
@@ -41,5 +43,6 @@ class Rubric(Frozen):
 
     def by_turn(self, turns: int, category: str | None) -> list[tuple[str, ...]]:
         """The criteria that apply to each turn."""
-        fitting = {name: c for name, c in self.criteria.items() if not c.categories or category in c.categories}
+        own = fold(category or "")
+        fitting = {name: c for name, c in self.criteria.items() if not c.categories or own in map(fold, c.categories)}
         return [tuple(name for name, c in fitting.items() if turn >= c.from_turn) for turn in range(1, turns + 1)]

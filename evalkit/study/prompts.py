@@ -11,6 +11,7 @@ from typing import Any
 from evalkit.detectors.facts import Expect
 from evalkit.files.replies import ID_NAMES, LANG_NAMES, content_text, messages, row_language
 from evalkit.files.rows import Columns, Row, as_text, parse_json, read_rows, to_row
+from evalkit.text import fold
 
 _TURN_FIELDS = {
     "prompt": ["instruction", "question", "text", "content"],
@@ -51,8 +52,12 @@ class Item:
 def read_prompts(path: Path, lang: str | None = None) -> tuple[Item, ...]:
     items: dict[str, Item] = {}
     first_seen: dict[str, str] = {}
+    # "Facts" and "facts" are one category, spelt as it first was.
+    categories: dict[str, str] = {}
     for position, row in enumerate(read_rows(path, _ITEM), 1):
-        item = _item(row, row.label("id") or str(position), row_language(row) or lang)
+        item = _item(row, row.id() or str(position), row_language(row) or lang)
+        if item.category:
+            item = replace(item, category=categories.setdefault(fold(item.category).rstrip("."), item.category))
         if item.id in items:
             raise row.error(f"the id '{item.id}' is used already ({first_seen[item.id]}). Give each prompt its own.")
         items[item.id], first_seen[item.id] = item, row.where

@@ -18,7 +18,7 @@ def check(path: Path, lang: str | None = None) -> Iterator[dict[str, Any]]:
     conversation = None
     for reply in read_replies(path):
         row = reply.row
-        item_id = row.label("id") or str(reply.position)
+        item_id = row.id() or str(reply.position)
         if conversation != (conversation := (row.label("set"), row.label("arm"), item_id)) or reply.turn == 1:
             earlier.clear()
         context = row.label("context")

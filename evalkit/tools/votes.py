@@ -46,7 +46,8 @@ class RecordedVote:
 
 def read_votes(path: Path) -> Iterator[RecordedVote]:
     for row in read_rows(path, _VOTES):
-        a, b, question = (_needed(row, name) for name in ("model_a", "model_b", "question_id"))
+        a, b = _needed(row, "model_a"), _needed(row, "model_b")
+        question = row.id("question_id") or _needed(row, "question_id")
         if a == b:
             raise row.error(f"'{a}' is on both sides.")
         preference, turn = _preference(row, a, b), row.number("turn") or 1
