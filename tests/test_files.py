@@ -62,6 +62,12 @@ def test_ids_and_categories_as_people_type_them():
     assert [(item.id, item.category) for item in items] == [("7", "Facts"), ("7.1", "Facts"), ("v1.0", "Facts")]
 
 
+@pytest.mark.parametrize("length", ["1.200", "1.000", '"1,200"'])
+def test_a_count_with_a_separator_is_refused(length):
+    write("v.csv", f"question_id,model_a,model_b,winner,chars_a,chars_b\n1,x,y,tie,{length},900\n")
+    assert "row 2: 'chars_a' must be a whole number" in cli("rank", "v.csv", status=2).stderr
+
+
 def test_a_merged_cell_belongs_to_each_of_its_rows():
     book = openpyxl.Workbook()
     for row in (["lang", "prompt"], ["cy", "Un"], [None, "Dau"], [], ["en", "Three"]):

@@ -40,11 +40,10 @@ class ReplyRow:
 
 def read_replies(path: Path) -> Iterator[ReplyRow]:
     for position, row in enumerate(read_rows(path, _REPLIES), 1):
-        first = row.number("turn")
-        if first is not None and (first < 1 or not first.is_integer()):
+        if (first := row.count("turn")) == 0:
             raise row.error("'turn' counts 1, 2, 3 and so on.")
         written = (row.label("finish") or "").lower()
-        for turn, text in enumerate(_texts(row), int(first or 1)):
+        for turn, text in enumerate(_texts(row), first or 1):
             # Where the file does not say how a reply ended, half a letter at its end shows that it was cut.
             cut = written in ("length", "max_tokens", "context") if written else ends_mid_letter(text)
             yield ReplyRow(row, position, turn, text, "length" if cut else "stop")

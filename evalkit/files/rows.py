@@ -69,6 +69,13 @@ class Row:
             raise self.error(f"'{name}' must be a plain number such as 2 or 0.5, not '{written}'.")
         return float(written)
 
+    def count(self, name: str) -> int | None:
+        if (written := self.id(name)) is None:
+            return None
+        if not re.fullmatch(r"\d{1,18}", written):
+            raise self.error(f"'{name}' must be a whole number with no separator, such as 1200, not '{written}'.")
+        return int(written)
+
 
 def as_text(value: Any) -> str:
     # Spreadsheets and pandas hold the id 7 as 7.0.

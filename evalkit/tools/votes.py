@@ -37,7 +37,7 @@ class RecordedVote:
     """From the side of `a`, which is the name that sorts first."""
 
     question: str
-    turn: float
+    turn: int
     a: str
     b: str
     preference: float
@@ -50,8 +50,9 @@ def read_votes(path: Path) -> Iterator[RecordedVote]:
         question = row.id("question_id") or _needed(row, "question_id")
         if a == b:
             raise row.error(f"'{a}' is on both sides.")
-        preference, turn = _preference(row, a, b), row.number("turn") or 1
-        chars_a, chars_b = row.number("chars_a"), row.number("chars_b")
+        preference, turn = _preference(row, a, b), row.count("turn")
+        turn = 1 if turn is None else turn
+        chars_a, chars_b = row.count("chars_a"), row.count("chars_b")
         extra = None if chars_a is None or chars_b is None else chars_a - chars_b
         if a < b:
             yield RecordedVote(question, turn, a, b, preference, extra)
