@@ -40,7 +40,10 @@ class Language:
 def _identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    return LanguageIdentifier.from_model_file(MODEL_FILE)
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
+    # It is stored in 16 bits, which numpy would widen again for every sentence.
+    identifier.nb_ptc = identifier.nb_ptc.astype("float32")
+    return identifier
 
 
 @cache
@@ -89,11 +92,11 @@ def _identify(words: str, lang: str | None) -> str | None:
     size = _size(words)
     if size < MIN_LETTERS // 2:
         return None
-    ranking = _identifier().rank(words)
-    best, top = ranking[0]
-    if lang and best in _labels(lang):
+    # The usual case needs no ranking.
+    if lang and _identifier().classify(words)[0] in _labels(lang):
         return lang
-    rival = next(score for label, score in ranking[1:] if not lang or label in _labels(lang))
+    (best, top), *others = _identifier().rank(words)
+    rival = next(score for label, score in others if not lang or label in _labels(lang))
     if size < MIN_LETTERS or best == "zxx" or top - rival < MARGIN * math.sqrt(len(words.encode())):
         return None
     return str(next((min(family, key=len) for family in _FAMILIES[:2] + _FAMILIES[4:] if best in family), best))
