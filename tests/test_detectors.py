@@ -183,3 +183,28 @@ def test_invented_words_by_a_hunspell_dictionary():
     shutil.rmtree("reports")
     cli("report", "s.yaml")
     assert "blorp (2)" in read("reports/s.md")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply", "cut", "echo"),
+    [
+        ("Beth yw prifddinas Cymru, a pham?", "Beth yw prifddinas Cymru a pham.", False, True),
+        (
+            "Name one two three four five six seven eight nine ten.",
+            "Name one two three four five six seven ei",
+            True,
+            True,
+        ),
+        ("नेपालको सबैभन्दा अग्लो हिमाल कुन हो?", "नेपालको सबैभन्दा अग्लो हिमाल सगरमाथा हो।", False, False),
+        (
+            "Punctuate: my aunt who lives in a town by the sea has two dogs",
+            "My aunt, who lives in a town by the sea, has two dogs.",
+            False,
+            False,
+        ),
+        ("Which is larger, Cardiff or Bangor?", "Cardiff is larger.", False, False),
+        ("Bore da!", "Bore da!", False, False),
+    ],
+)
+def test_giving_the_prompt_back_is_an_echo(prompt, reply, cut, echo):
+    assert ("echo" in inspect(reply, prompt=prompt, cut=cut).flags) is echo

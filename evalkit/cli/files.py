@@ -79,7 +79,9 @@ def tokens(models: tuple[str, ...], text: tuple[Path, ...], english: Path | None
 @click.option(
     "--against", multiple=True, required=True, metavar="ITEMS", help="A prompt set, a file or an lm-eval task."
 )
-@click.option("-n", "--n", "sizes", type=options.COUNT, multiple=True, default=[13], help="Words.  [default: 13]")
+@click.option(
+    "-n", "--n", "sizes", type=options.COUNT, multiple=True, default=[13], help="Words in a run.  [default: 13]"
+)
 @click.option("--field", "fields", multiple=True, help="Scan only this field.  [default: all of a row's text]")
 @options.ray
 @options.as_json

@@ -9,6 +9,7 @@ import click
 Command = Callable[..., Any]
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
+COUNT.name = "n"
 
 
 def _language(ctx: click.Context, param: click.Parameter, written: str | None) -> str | None:

@@ -177,13 +177,21 @@ def review(study: str, files: tuple[Path, ...], importing: bool, limit: int, out
 @click.option("--prompts", metavar="FILE", help="Your own prompts, in place of the built-in ones.")
 @click.option("--limit", type=options.COUNT, help="Take this many prompts.")
 @click.option("--max-tokens", type=options.COUNT, default=256, show_default=True, help="The longest reply.")
-@click.option("--max-kl", type=click.FloatRange(min=0, min_open=True), default=0.05, show_default=True, help="Mean KL.")
+@click.option(
+    "--max-kl",
+    type=click.FloatRange(min=0, min_open=True),
+    default=0.05,
+    show_default=True,
+    metavar="NATS",
+    help="The most that the mean KL for a token may be.",
+)
 @click.option("--judge", multiple=True, metavar="MODEL", help="Also test blind that a candidate is no worse.")
 @click.option(
     "--margin",
     type=click.FloatRange(0, 0.5),
     default=0.1,
     show_default=True,
+    metavar="SHARE",
     help="How far below 0.5 a win rate may be.",
 )
 @click.option("--name", default="gate", show_default=True, help="For the results and the report.")

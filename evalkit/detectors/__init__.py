@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 from evalkit.detectors.corruption import find_corruption
-from evalkit.detectors.echoes import find_over_quoting, find_repeated_turn
+from evalkit.detectors.echoes import find_echo, find_over_quoting, find_repeated_turn
 from evalkit.detectors.findings import Code, Finding
 from evalkit.detectors.language import Language, check_language
 from evalkit.detectors.loops import find_loop
 from evalkit.text import ends_mid_letter
 
-FLAGS = ("loop", "corrupt", "wrong_language", "empty", "truncated", "repeated_turn", "over_quoting")
+FLAGS = ("loop", "corrupt", "wrong_language", "empty", "truncated", "echo", "repeated_turn", "over_quoting")
 MAX_CORRUPT_SPANS = 1000
 
 
@@ -51,6 +51,7 @@ def inspect(
         *find_damage(text, cut, prompt),
         language.finding,
         None if text.strip() else Finding("empty", "no answer", 0, len(text)),
+        find_echo(text, prompt.removeprefix(context or ""), cut),
         find_repeated_turn(text, earlier),
         find_over_quoting(text, context) if context else None,
     ]

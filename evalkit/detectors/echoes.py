@@ -1,12 +1,13 @@
-"""A reply that copies its context, or an earlier reply."""
+"""A reply that copies its prompt, its context or an earlier reply."""
 
 from collections.abc import Sequence
 
 from evalkit.detectors.findings import Finding
-from evalkit.text import WORD, fold
+from evalkit.text import WORD, fold, words
 
 RUN_WORDS = 8
 OVER_QUOTING_WORDS = 30
+ECHO_WORDS = 5
 
 
 def _copied(text: str, source: str) -> tuple[int, int, int, int]:
@@ -16,6 +17,19 @@ def _copied(text: str, source: str) -> tuple[int, int, int, int]:
     runs = {tuple(theirs[i : i + RUN_WORDS]) for i in range(len(theirs) - RUN_WORDS + 1)}
     copied = {i + k for i in range(len(own)) if tuple(own[i : i + RUN_WORDS]) in runs for k in range(RUN_WORDS)}
     return (len(copied), len(own), found[min(copied)].start(), found[max(copied)].end()) if copied else (0, 1, 0, 0)
+
+
+def find_echo(text: str, prompt: str, cut: bool) -> Finding | None:
+    """The prompt given back, which would pass for a fluent reply. An answer adds a word, or drops the instruction."""
+    if len(text) > 3 * len(prompt):
+        return None
+    own, asked = words(fold(text)), words(fold(prompt))
+    if cut:
+        own, asked = own[:-1], asked[: max(len(own) - 1, RUN_WORDS)]
+    said, given = set(own), set(asked)
+    if len(given) >= ECHO_WORDS and {asked[0], asked[-1]} <= said <= given and len(said) >= 0.85 * len(given):
+        return Finding("echo", "repeats the prompt", 0, len(text))
+    return None
 
 
 def find_over_quoting(text: str, context: str) -> Finding | None:

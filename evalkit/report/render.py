@@ -78,4 +78,4 @@ def _environment(markdown: bool) -> Environment:
 def render(template: str, **values: Any) -> str:
     markdown = template.endswith(".md")
     text = _environment(markdown).get_template(f"{template}.jinja").render(values)
-    return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n" if markdown else text
+    return re.sub(r"\n{3,}", "\n\n", text.replace(" \n", "\n")).strip() + "\n" if markdown else text

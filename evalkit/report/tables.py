@@ -14,6 +14,7 @@ def headline(figures: Json, judged: bool = True) -> Table:
     criteria = figures["criteria"] if judged else []
     with_mean = bool(criteria) and figures["turns"] > 1
     with_facts = any(arm["facts"]["n"] for arm in figures["arms"].values())
+    with_echoes = any(arm["flags"]["echo"] for arm in figures["arms"].values())
     header = ["Arm", "n", "In language", *map(str.capitalize, criteria), *["Mean"] * with_mean, "Collapses"]
     rows = [
         [
@@ -23,11 +24,12 @@ def headline(figures: Json, judged: bool = True) -> Table:
             *(score(arm["scores"][criterion], figures["n"]) for criterion in criteria),
             *[score(arm["mean"], figures["n"])] * with_mean,
             count(arm["collapses"], arm["replies"], arm["rates"]["collapses"]),
+            *[count(arm["flags"]["echo"], arm["replies"], arm["rates"]["echo"])] * with_echoes,
             *[count(arm["facts"]["passed"], arm["facts"]["n"], arm["rates"]["facts"])] * with_facts,
         ]
         for name, arm in figures["arms"].items()
     ]
-    return Table([*header, *["Facts right"] * with_facts], rows)
+    return Table([*header, *["Repeats the prompt"] * with_echoes, *["Facts right"] * with_facts], rows)
 
 
 def in_language_scores(figures: Json) -> Table:
@@ -72,6 +74,17 @@ def split(figures: Json, by: str, judged: bool = True) -> Table:
     measure = "Collapses" if not criteria else "Task" if "task" in criteria else "Mean score"
     rows = [[group, *(cell(arm[f"by_{by}"][group]) for arm in arms.values())] for group in groups]
     return Table([f"{measure} by {'language' if by == 'lang' else by}", *arms], rows if len(rows) > 1 else [])
+
+
+def in_language(figures: Json) -> Table:
+    """By the language asked for, which shows whether an arm switches when it is told to."""
+    arms = figures["arms"]
+    rows = [
+        [lang, *(count(own["in_language"], own["language_checked"]) for own in parts)]
+        for lang in next(iter(arms.values()))["by_lang"]
+        for parts in [[arm["by_lang"][lang] for arm in arms.values()]]
+    ]
+    return Table(["In the language asked for", *arms], rows if len(rows) > 1 else [])
 
 
 def pairs(entries: list[Json], flips: bool = True) -> Table:

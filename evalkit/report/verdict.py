@@ -100,7 +100,8 @@ def _win(name: str, pair: Json, figures: Json, provisional: bool) -> str:
 def _flags(name: str, figures: Json) -> str:
     def own(arm: Json) -> str:
         language = f", {arm['in_language']} of {arm['language_checked']} in language" if arm["language_checked"] else ""
-        return f"{arm['collapses']} of {plural(arm['replies'], 'reply')} collapsed{language}"
+        echoes = f", {arm['flags']['echo']} only repeated the prompt" if arm["flags"]["echo"] else ""
+        return f"{arm['collapses']} of {plural(arm['replies'], 'reply')} collapsed{language}{echoes}"
 
     return f"Without a judge, on {name}: " + "; ".join(f"{arm}, {own(f)}" for arm, f in figures["arms"].items()) + "."
 
