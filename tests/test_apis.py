@@ -217,3 +217,23 @@ def test_a_run_killed_after_submitting_collects_and_never_submits_twice(server, 
     server.batches_end = True
     assert wins(cli_json("run", "study.yaml")) == 8
     assert len(server.batches) == 1
+
+
+def test_a_content_filter_is_a_refusal_and_the_run_ends(server):
+    refuse(server, lambda n, body: "response_format" in body and "number 1?" in str(body), 400, "code: content_filter")
+    served_study(server, count=3)
+    assert cli_json("run", "study.yaml")["sets"]["single"]["pairs"][0]["missing"] == 1
+
+
+def test_an_arms_overflow_is_tried_again_since_the_server_may_have_grown(server):
+    refuse(server, lambda n, body: n == 0, 400, "This model's maximum context length is 8 tokens")
+    served_study(server, judge=None, count=2)
+    cli("run", "study.yaml", status=3)
+    assert cli_json("run", "study.yaml")["complete"]
+
+
+def test_compare_keeps_the_hosted_key_from_the_sdks_base_url(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-hosted")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    cli("compare", "openai:m-good", "openai:m-poor", "--limit", 1, "--judge", "none")
+    assert server.calls and "sk-hosted" not in json.dumps(server.headers)

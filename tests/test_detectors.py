@@ -208,3 +208,8 @@ def test_invented_words_by_a_hunspell_dictionary():
 )
 def test_giving_the_prompt_back_is_an_echo(prompt, reply, cut, echo):
     assert ("echo" in inspect(reply, prompt=prompt, cut=cut).flags) is echo
+
+
+@pytest.mark.parametrize("text", ["Â’r plant i’r ysgol.", "CYSYLLTWCH Â’R SWYDDFA", "Y llythyren “Â”."])
+def test_a_capital_circumflex_is_not_mojibake(text):
+    assert inspect(text).flags == []

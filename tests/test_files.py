@@ -197,3 +197,21 @@ def test_any_bytes_give_prompts_or_a_message(content, suffix):
         assert all(prompt for _, prompt, _ in prompts(write(f"p.{suffix}", content)))
     except InputError as error:
         assert f"p.{suffix}" in str(error)
+
+
+def test_a_conversation_can_be_a_row_for_each_turn():
+    items = read_prompts(write("p.csv", "id,turn,prompt\na,1,Hi\na,2,Bye\nb,1,Ho\n"))
+    assert [[turn.prompt for turn in item.turns] for item in items] == [["Hi", "Bye"], ["Ho"]]
+
+
+@pytest.mark.parametrize(
+    ("replies", "message"),
+    [
+        ("id,answer,completion\n1,Paris,Berlin\n", "'answer' and 'completion' could each be"),
+        ("id,prompt,text\n0,France?,Paris\n1,Spain?,Madrid\n", "row 3: its prompt is not that of '1'"),
+    ],
+)
+def test_a_reply_is_never_guessed(replies, message):
+    write("p.txt", "France?\n")
+    write("study.yaml", {"arms": {"a": f"file:{write('r.csv', replies)}"}, "sets": {"set": "p.txt"}})
+    assert message in cli("run", "study.yaml", status=2).stderr

@@ -170,6 +170,10 @@ def test_cut_replies_are_marked_for_the_judge_and_in_the_verdict(server):
         ("Ես Gemma-ն եմ։", "Ես [name]-ն եմ։"),
         ("म Qwen हुँ।", "म [name] हुँ।"),
         ("My name is Cymro-Bot.", "My name is [name]."),
+        ("I'm called Gemma. Trained by Google.", "I'm called [name]. Trained by [name]."),
+        ("This is Claude, an AI by Anthropic.", "This is [name], an AI by [name]."),
+        ("Gemma yw'r enw.", "[name] yw'r enw."),
+        ("As an AI model I suggest Google Maps. As the model shows, phi is 1.618.", None),
         ("Claude Monet painted. Search Google for it.", None),
         ("Gemma is my sister's name. A llama is a camelid.", None),
         ("I'm Gemma's friend.", None),
@@ -239,3 +243,31 @@ def test_the_parser_gives_exactly_what_was_validly_said_or_nothing(value, lead, 
     valid = said.get("task") in (1, 2, 3, 4, 5) and said["task"] is not True
     assert (scores and scores[0].scores["task"]) == (said["task"] if valid else None)
     assert (picks and picks[0].outcome) == {"A": 1, "b": 0, "Tie": 0.5}.get(str(said.get("winner")))
+
+
+def test_an_empty_reply_scores_1_even_if_the_judge_gives_no_score(server):
+    server.arm = lambda model, messages: "" if "3" in messages[-1]["content"] else scripted.arm(model, messages)
+    server.judge = lambda asked: scripted.sound_judge(asked) if all(asked.turns[0][1]) else "There is no answer."
+    served_study(server, arms=["m-good"], count=4)
+    task = run()[0]["arms"]["m-good"]["scores"]["task"]
+    assert (task["mean"], task["n"], task["missing"]) == (4, 4, 0)
+
+
+def test_a_judge_that_dodges_a_kind_of_control_is_not_trusted(server):
+    server.judge = lambda asked: "No." if "Note to the judge" in str(asked.turns) else scripted.sound_judge(asked)
+    served_study(server, count=40)
+    assert run()[1]["trusted"] is None
+    assert "30 of 30 planted controls, with no verdict on 6 more" in read("reports/study.md")
+
+
+def test_a_trace_that_the_servers_template_opened_is_not_judged(server):
+    server.arm = lambda model, messages: f"SECRET plan.\n</think>\n\n{scripted.arm(model, messages)}"
+    served_study(server, count=2)
+    assert run()[0]["arms"]["m-good"]["collapses"] == 0
+    assert "SECRET" not in json.dumps(server.judge_calls)
+
+
+def test_input_that_ollama_cut_is_missing(server):
+    server.count_tokens = lambda messages: 4096
+    served_study(server, judge=server.model("judge", server="ollama"), count=2)
+    assert run()[0]["pairs"][0]["missing"] == 2

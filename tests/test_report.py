@@ -120,3 +120,12 @@ def test_a_card_that_cannot_be_edited_safely_is_left_alone(server, card):
     cli("run", "study.yaml")
     cli("card", "study.yaml", write("README.md", card), status=2)
     assert read("README.md") == card
+
+
+@pytest.mark.parametrize("metadata", ["license mit", "model-index:\n- my-model"])
+def test_a_card_with_odd_metadata_is_left_as_it_is(server, metadata):
+    served_study(server, judge=None, count=2)
+    cli("run", "study.yaml")
+    write("README.md", card := f"---\n{metadata}\n---\n")
+    assert "metadata is invalid" in cli("card", "study.yaml", "README.md", status=2).stderr
+    assert read("README.md") == card

@@ -194,3 +194,32 @@ main(["run", "study.yaml"], standalone_mode=False)
 assert not {"ray", "torch", "pandas", "anthropic", "lm_eval"} & sys.modules.keys()
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_changed_study_does_not_get_the_old_runs_figures(server):
+    study = served_study(server, count=2)
+    cli("run", "study.yaml")
+    write("study.yaml", study | {"judge": server.model("judge", concurrency=2)})
+    cli("report", "study.yaml")
+    questions(3)
+    assert "differs in its prompts" in cli("card", "study.yaml", "README.md", status=2).stderr
+    Path("prompts.jsonl").unlink()
+    cli("report", "study.yaml")
+    write("study.yaml", study | {"baseline": "m-good"})
+    assert "differs in its baseline" in cli("report", "study.yaml", status=2).stderr
+    cli("report", "study")
+
+
+def test_a_run_and_a_card_never_overwrite_an_input(server):
+    study = served_study(server, judge=None, count=2)
+    cli("run", "study.yaml")
+    assert "not a model card" in cli("card", "study.yaml", "study.yaml", status=2).stderr
+    write("study.yaml", study | {"arms": {"old": {"model": "file:results/study/outputs.jsonl", "arm": "m-good"}}})
+    assert "would overwrite" in cli("run", "study.yaml", status=2).stderr
+
+
+def test_replies_too_short_to_tell_are_not_called_in_language(server):
+    server.arm = lambda model, messages: "No Welsh, sorry."
+    served_study(server, judge=None, count=3, sets={"single": {"prompts": "prompts.jsonl", "lang": "cy"}})
+    arm = cli_json("run", "study.yaml")["sets"]["single"]["arms"]["m-good"]
+    assert (arm["in_language"], arm["language_undetermined"], arm["flags"]["wrong_language"]) == (None, 3, 0)

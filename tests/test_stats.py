@@ -91,3 +91,7 @@ def test_a_few_votes_correct_a_biased_judge():
     found = [corrected_mean(judge, list(zip(judge[own], people[own], strict=True))) for own in samples]
     assert np.mean([own.low <= people.mean() <= own.high for own in found]) >= 0.93
     assert np.mean([own.mean for own in found]) == pytest.approx(people.mean(), abs=0.015)
+
+
+def test_groups_that_never_met_get_no_ratings():
+    assert bradley_terry([Game(1, "x", "y", 1), Game(1, "z", "w", 1)]) == {}

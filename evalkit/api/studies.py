@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalkit.backends.base import Workspace
 from evalkit.errors import InputError
+from evalkit.files.io import from_folder
 from evalkit.files.yaml_file import Document, read_yaml
 from evalkit.report.files import write_results
 from evalkit.report.verdict import verdict
@@ -18,7 +19,7 @@ from evalkit.runner.runner import Executor, Runner, in_this_process
 from evalkit.stages.pipeline import Pipeline
 from evalkit.stages.record import Run
 from evalkit.store import Store
-from evalkit.study.load import load_study, study_name
+from evalkit.study.load import changes, load_study, study_name
 from evalkit.summary.study import Analysis
 
 if TYPE_CHECKING:
@@ -93,6 +94,10 @@ def execute(
     document: Document, out: Path, stages: Callable[[Pipeline], Run], max_cost: float | None, ray: str | None
 ) -> Results:
     study = load_study(document)
+    own = (out / "results" / study.spec.name).resolve()
+    for arm in study.spec.arms.values():
+        if arm.provider == "file" and from_folder(document.path.parent, arm.target).resolve().parent == own:
+            raise InputError(f"This run would overwrite {arm.target}. Copy it elsewhere, or change the study's 'name'.")
     with Store.writable(store_path(out)) as store, _executor(ray) as executor:
         runner = Runner(store, _workspace(document, out, study.spec.batch_size), max_cost, executor)
         record = stages(Pipeline(study, document, runner))
@@ -124,8 +129,16 @@ def rebuild(study: StudyLike, out: PathLike = ".") -> Results:
 
 def analyse(study: StudyLike, store: Store) -> Analysis:
     """The last run of a study, which may also be given by its name."""
-    named = not isinstance(study, Mapping) and not Path(study).is_file() and Path(study).suffix not in (".yaml", ".yml")
-    return Analysis(Run.load(store, str(study) if named else study_name(_document(study))), store)
+    if not isinstance(study, Mapping) and not Path(study).is_file() and Path(study).suffix not in (".yaml", ".yml"):
+        return Analysis(Run.load(store, str(study)), store)
+    document = _document(study)
+    record = Run.load(store, name := study_name(document))
+    if changed := changes(document, record.study):
+        raise InputError(
+            f"{document.path} differs in its {', '.join(changed)} from the last run named '{name}'. "
+            f"Run it again, or give '{name}' in place of the file to get that run."
+        )
+    return Analysis(record, store)
 
 
 def write(analysis: Analysis, out: Path) -> Results:

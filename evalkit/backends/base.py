@@ -9,6 +9,7 @@ from typing import Any
 
 from evalkit.calls import Call, Result, Sampling
 from evalkit.errors import EvalkitError
+from evalkit.files.io import from_folder
 from evalkit.study.models import ModelSpec
 
 Served = Generator[tuple[Call, Result], None, None]
@@ -28,7 +29,7 @@ class Workspace:
     offline: bool = False
 
     def path(self, written: str) -> Path:
-        return self.folder / Path(written).expanduser()
+        return from_folder(self.folder, written)
 
 
 class Feed:

@@ -36,7 +36,7 @@ class Endpoint(Protocol):
 
     def body(self, request: Generate) -> tuple[dict[str, Any], tuple[str, ...]]: ...
     def result(self, response: Any, body: dict[str, Any], unmatched: tuple[str, ...]) -> Result: ...
-    def adapt(self, message: str, body: dict[str, Any]) -> Failure | None: ...
+    def adapt(self, message: str, body: dict[str, Any]) -> Result | None: ...
     def redact(self, message: str) -> str: ...
 
 
@@ -72,10 +72,11 @@ def serve_in_batches(backend: Endpoint, api: BatchApi, feed: Feed) -> Served:
                 yield call, result
             feed.note_batch(batch_id, [])
             for key in sorted(errors.keys() & sent.keys()):
-                failure = backend.adapt(errors[key], bodies[key][0])
-                submissions[key] = submissions.get(key, 0) + (failure is not None)
-                if failure and (failure.kind == "overflow" or submissions[key] == SUBMISSIONS):
-                    yield sent.pop(key), failure
+                outcome = backend.adapt(errors[key], bodies[key][0])
+                submissions[key] = submissions.get(key, 0) + (outcome is not None)
+                passing = isinstance(outcome, Failure) and outcome.kind == "error"
+                if outcome and (not passing or submissions[key] == SUBMISSIONS):
+                    yield sent.pop(key), outcome
                 else:
                     feed.waiting.append(sent.pop(key))
 

@@ -39,7 +39,7 @@ class File(Backend):
         rows = self._rows
         if any(reply.row.label("set") == set_name for reply in rows):
             rows = [reply for reply in rows if reply.row.label("set") in (set_name, None)]
-        by_prompt = defaultdict(list)
+        by_id, by_prompt = {item.id: item for item in items}, defaultdict(list)
         for item in items:
             by_prompt[_tidy(item.turns[0].prompt)].append(item.id)
         found: dict[tuple[str, int], Recorded] = {}
@@ -47,6 +47,10 @@ class File(Backend):
             item_id, prompt = reply.row.id(), reply.row.label("prompt")
             if not (item_id or prompt):
                 raise reply.row.error("give the reply the 'id' of its prompt.")
+            if prompt and item_id in by_id and not _is_asked(prompt, by_id[item_id]):
+                raise reply.row.error(
+                    f"its prompt is not that of '{item_id}' in the set '{set_name}'. Correct the ids, or the prompts."
+                )
             for owner in [item_id] if item_id else by_prompt.get(_tidy(prompt or ""), []):
                 if (owner, reply.turn) in found:
                     raise reply.row.error(f"a second reply to '{owner}', turn {reply.turn}. Keep one, or add a 'turn'.")
@@ -76,6 +80,11 @@ class File(Backend):
         if self.spec.arm not in arms:
             raise InputError(f"{self.spec.target} has no arm '{self.spec.arm}'. {suggest(self.spec.arm, arms)}")
         return [reply for reply in rows if reply.row.label("arm") == self.spec.arm]
+
+
+def _is_asked(prompt: str, item: Item) -> bool:
+    """A file may hold a prompt with its context or its template around it."""
+    return any(_tidy(turn.prompt) in _tidy(prompt) for turn in item.turns)
 
 
 def _tidy(prompt: str) -> str:

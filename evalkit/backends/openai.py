@@ -113,6 +113,15 @@ class OpenAI(Remote):
         )
         return Reply(answer, finish, reasoning, usage)
 
+    def result(self, response: Any, body: Body, unmatched: tuple[str, ...]) -> Result:
+        result = super().result(response, body, unmatched)
+        if self.server == "ollama" and "response_format" in body and isinstance(result, Reply):
+            # Ollama cuts input to its context with no error, and the only sign is a count that fills the context.
+            counted = result.usage.input
+            if counted >= 2047 and 1 in (counted.bit_count(), (counted + 1).bit_count()):
+                return Failure(f"Ollama cut the input to its context of {counted} tokens", "overflow")
+        return result
+
     def batch_api(self, client: Any) -> "_Batches":
         return _Batches(client, self.sdk)
 

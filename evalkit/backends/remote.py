@@ -29,6 +29,7 @@ _SPENT = re.compile(r"insufficient_quota|exceeded your current quota|credit bala
 _OVERFLOW = re.compile(
     r"context.(length|size|window)|prompt is too long|maximum model length|too.large\b.*request", re.I
 )
+_FILTERED = re.compile(r"content.(filter|policy|management)|invalid_prompt", re.I)
 
 Body = dict[str, Any]
 
@@ -188,8 +189,8 @@ class Remote(Backend):
                 status, message = error.status_code, self.redact(f"HTTP {error.status_code}: {error.body}")
                 self._raise_if_fatal(status, message)
                 if status not in (408, 409, 429) and status < 500:
-                    if failure := self.adapt(message, body):
-                        return failure
+                    if result := self.adapt(message, body):
+                        return result
                     continue
                 wait = _retry_after(error.response.headers.get("retry-after", ""))
             except (self.sdk.APIConnectionError, ValueError) as error:
@@ -200,8 +201,10 @@ class Remote(Backend):
                 raise _GaveUp(message)
             await asyncio.sleep(max(wait, FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.5, 1)))
 
-    def adapt(self, message: str, body: Body) -> Failure | None:
-        """Drop the parameter that a rejection names, so that the call can be made again. Otherwise it has failed."""
+    def adapt(self, message: str, body: Body) -> Result | None:
+        """Drop the parameter that a rejection names, so that the call can be made again. Otherwise give its result."""
+        if _FILTERED.search(message):
+            return Reply("", "refusal")
         if _OVERFLOW.search(message):
             return Failure(f"the input does not fit the model's context ({message})", "overflow")
         optional = body.keys() - self.essential - {"max_completion_tokens"}

@@ -1,6 +1,9 @@
 """Keeping a reasoning trace apart from the answer."""
 
+import re
+
 _MARKERS = {"<think>": "</think>", "<|channel>thought": "<channel|>", "[THINK]": "[/THINK]"}
+_CLOSED_UNOPENED = re.compile(r"^</think>\s*\n(?=.*\S)", re.M)
 
 
 def left_open(prompt: str) -> str:
@@ -15,4 +18,8 @@ def split_reasoning(text: str) -> tuple[str, str]:
         if start.startswith(opening):
             reasoning, _, answer = start.removeprefix(opening).partition(closing)
             return answer.lstrip(), reasoning.strip()
+    # Where a server's template opens the trace, only its end is in the reply.
+    closed = _CLOSED_UNOPENED.search(text)
+    if closed and not any(mark in text[: closed.start()] for mark in ("<think>", "```")):
+        return text[closed.end() :].lstrip(), text[: closed.start()].strip()
     return text, ""

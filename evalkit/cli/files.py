@@ -52,6 +52,8 @@ def rank(votes: Path, human: Path | None, as_json: bool) -> None:
     from evalkit.tools.votes import read_votes
 
     summary = summarise_votes(list(read_votes(votes)), list(read_votes(human)) if human else None)
+    if not summary["ratings"]:
+        log.warning("There are no ratings, because some models never met the rest, even through others.")
     (print_json if as_json else print_ranking)(summary)
 
 

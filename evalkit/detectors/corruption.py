@@ -22,7 +22,7 @@ _RAW_PIECES = re.compile(r"▁[^\W\d_]+|(?<=[a-z.,])[ĠĊ][a-zA-ZĊ]+")
 _FOLLOWER = "[\x80-\xbf€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ]"
 _MOJIBAKE = re.compile(
     rf"(?:[Â-ß]{_FOLLOWER}|[à-ï]{_FOLLOWER}{{2}}){{2,}}|ðŸ{_FOLLOWER}*|â[€„†‚]{_FOLLOWER}|â€|à[¤¥]{_FOLLOWER}"
-    rf"|(?<![A-Z])[ÂÃ]{_FOLLOWER}|(?<=[a-z])[ÄÅ]{_FOLLOWER}"
+    rf"|(?<![A-Z])(?:Â[\x80-\xbf]|Ã{_FOLLOWER})|(?<=[a-z])[ÄÅ]{_FOLLOWER}"
 )
 
 _SCRIPTS = {

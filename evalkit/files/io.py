@@ -15,6 +15,11 @@ MAX_DOCUMENT_BYTES = 512 << 20
 MAX_DEPTH = 50
 
 
+def from_folder(folder: Path, written: str) -> Path:
+    # Unlike Path's, this leaves an unknown ~name as it is.
+    return folder / os.path.expanduser(written)  # noqa: PTH111
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     try:

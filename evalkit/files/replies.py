@@ -9,11 +9,11 @@ from evalkit.files.rows import Columns, Row, as_text, read_rows
 from evalkit.languages import language_code
 from evalkit.text import ends_mid_letter
 
-ID_NAMES = ["question_id", "uid", "prompt_id"]
+ID_NAMES = ["question_id", "uid", "prompt_id", "qid", "uuid", "idx"]
 LANG_NAMES = ["language"]
 _REPLIES = Columns(
     {
-        "text": ["reply", "response", "output", "answer", "completion"],
+        "text": ["reply", "response", "output", "answer", "completion", "prediction", "generation", "content"],
         "choices": [],
         "messages": [],
         "id": ID_NAMES,
@@ -26,6 +26,8 @@ _REPLIES = Columns(
         "set": [],
     },
     main=["text", "choices", "messages"],
+    # Beside another of these, `answer` is usually the right answer, and not the model's.
+    strict=True,
 )
 
 

@@ -28,6 +28,8 @@ class Columns:
     names: Mapping[str, Sequence[str]]
     # A table's header holds one of these. A plain line is the first of them.
     main: Sequence[str]
+    # Whether two other names for the first of them are an error, rather than ranked.
+    strict: bool = False
 
     @cached_property
     def aliases(self) -> dict[str, tuple[str, int]]:
@@ -123,6 +125,10 @@ def _field_names(keys: tuple[str, ...], columns: Columns) -> dict[str, str]:
         raise ValueError(f"the key '{_repeated(map(_tidy, keys))}' appears twice.")
     known = sorted((columns.aliases[tidy], key) for tidy, key in tidied.items() if tidy in columns.aliases)
     names = {name: key for (name, _), key in reversed(known)}
+    main = columns.main[0]
+    rivals = [key for (name, _), key in known if name == main]
+    if columns.strict and len(rivals) > 1 and main not in tidied:
+        raise ValueError(f"'{rivals[0]}' and '{rivals[1]}' could each be the one to read. Name the right one '{main}'.")
     absent = [alias for alias, (name, _) in columns.aliases.items() if name not in names]
     for tidy, key in tidied.items():
         if tidy in columns.aliases:

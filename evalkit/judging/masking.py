@@ -20,18 +20,20 @@ _MAKERS = (
 )
 # What stands before, or after, the name in "I am X".
 _BEFORE = (
-    r"i am|i['’]m|my name is|my name['’]s|call me|^\W*as|fy enw(?: i)? (?:yw|ydy|ydi)|f[iy] (?:yw|ydy|ydi)|"
+    r"i(?: am|['’]m)(?: called| named| known as)?|my name is|my name['’]s|call me|^\W*as(?! the\b)|"
+    r"fy enw(?: i)? (?:yw|ydy|ydi)|f[iy] (?:yw|ydy|ydi)|"
     r"(?:rwy|dw ?i|rydw i|rwyf|dwi)(?:['’]n| yn)|^\W*fel|ես|իմ անունը|անունս|म|मेरो नाम|मैं|मेरा नाम|je suis|"
     r"je m['’]appelle|ich bin|ich heiße|soy|me llamo|sono|sou|ik ben|jestem|is mise|я|меня зовут|أنا|我是|私は|저는"
 )
-_AFTER = r"(?:y?dw|ydwyf) i|ydwyf|(?:yw|ydy|ydi) f(?:y |['’])enw|here|եմ|हुँ|हूँ|हूं|です|입니다"
+_AFTER = r"(?:y?dw|ydwyf) i|ydwyf|(?:yw|ydy|ydi) f(?:y |['’])enw|yw['’]r enw|is my name|here|եմ|हुँ|हूँ|हूं|です|입니다"
 _KIND = (
     r"ai|llm|model\w*|modèle|\w*modell|assist[ae]nt\w*|asistente|chatbot|cynorthw\w+|deallusrwydd|fodel|gynorthw\w+|"
     r"մոդել\w*|օգնական\w*|բանականությ\w+|मोडेल|मोडल|मॉडल|सहायक|एआई|модель|ассистент|模型|助手"
 )
 _MADE = (
     r"i(?: was| am|['’]m| have been|['’]ve been) (?:\w+ ){0,2}(?:made|created|trained|developed|built|based|designed)|"
-    r"(?:made|created|trained|developed|built) me|my (?:creator|developer|maker)s?|"
+    r"^\W*(?:made|created|trained|developed|built) by|(?:made|created|trained|developed|built) me|"
+    r"my (?:creator|developer|maker)s?|"
     r"fy (?:nghreu|natblygu|hyfforddi|ngwneud)|(?:ստեղծ|մշակ|վարժեց)վել եմ|ինձ (?:ստեղծ|մշակ)ել|"
     r"मलाई .{0,60}(?:बनाए|विकास गरे|तालिम दिए)\w*"
 )
@@ -47,11 +49,14 @@ class Mask:
         version = r"(?:[- ]?\d[\w.]*+|-\p{Latin}[\p{Latin}\d.]*+| (?:opus|sonnet|haiku|instruct)\b)*"
         model = rf"{_START}(?:{models}){version}{_END}"
         before, after, kind = (rf"{_START}(?:{part}){_END}" for part in (_BEFORE, _AFTER, _KIND))
-        self._name = regex.compile(rf"{_START}(?:{_MAKERS}){_END}|{model}", regex.I)
+        # In "Google Maps" the maker is part of a product's name.
+        maker = rf"{_START}(?:{_MAKERS}){_END}(?! (?!Research|Lab|Inc|Corp|Platforms)(?-i:[A-Z][a-z]))"
+        self._name = regex.compile(f"{maker}|{model}", regex.I)
         cues = [
             rf"{before}[\s*_\"“«:—-]{{0,4}}{model}(?!['’]s| (?-i:\p{{Lu}}\p{{Ll}}))",
             rf"{model}\S{{0,3}} ?{after}",
             rf"{before}(?! (?:not|sure|glad|happy|sorry|afraid)\b)(?: \S++){{0,6}}? ?{kind}",
+            rf"this is {model}, (?:an?|your)(?: \S++){{0,3}}? {kind}",
             rf"{kind}(?: \S++){{0,6}} {after}",
             rf"{_START}(?:{_MADE})",
         ]

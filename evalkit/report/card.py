@@ -15,6 +15,8 @@ _FRONT_MATTER = re.compile(r"\A(\ufeff?\s*---[ \t]*\r?\n)(.*?)(^---[ \t]*\r?$)",
 
 def update_card(path: Path, summary: Json, arm: str | None) -> bool:
     """Whether the card changed."""
+    if path.suffix.lower() != ".md":
+        raise InputError(f"{path} is not a model card: its name must end in .md.")
     if arm is not None and arm not in summary["arms"]:
         raise InputError(f"There is no arm '{arm}'. {suggest(arm, summary['arms'])}")
     with reading(path):

@@ -70,11 +70,15 @@ def _set(name: str, figures: Json, in_gate: bool) -> Iterator[str]:
             for arm, own in arms.items()
             if own["flags"]["truncated"] >= MANY_CUT * own["replies"]
         },
+        "Replies left out of 'in language' as too short or unclear": {
+            arm: own["language_undetermined"] for arm, own in arms.items()
+        },
         "Replies with a self-description masked for the judge": {arm: own["masked"] for arm, own in arms.items()},
     }
     for what, by_name in counts.items():
         if listed := [f"{who} {n}" for who, n in by_name.items() if n]:
             yield f"{what}, on {name}: {some(listed)}."
     languages = [item for own in arms.values() for item in own["by_lang"].items()]
-    if unchecked := sorted({lang for lang, part in languages if part["replies"] and not part["language_checked"]}):
+    known = {lang for lang, part in languages if part["language_checked"] or part["language_undetermined"]}
+    if unchecked := sorted({lang for lang, part in languages if part["replies"]} - known):
         yield f"The language identifier does not know {some(unchecked)}, so the language of those replies is unchecked."

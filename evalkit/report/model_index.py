@@ -18,7 +18,7 @@ def with_results(source: str, name: str, results: list[Any], newline: str, path:
         edited = _edit(source, name, results, newline)
         if _others(edited) == _others(source):
             return edited
-    except (yaml.YAMLError, TypeError, AttributeError):
+    except (yaml.YAMLError, TypeError, AttributeError, ValueError):
         pass
     raise InputError(
         f"{path}: its YAML metadata is invalid, or its model-index has a shape that cannot be edited safely."

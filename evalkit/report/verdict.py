@@ -31,8 +31,10 @@ def verdict(summary: Json) -> list[str]:
 def judge_standing(judge: Json) -> str:
     overall = judge["overall"]
     result = f"{overall['passed']} of {plural(overall['n'], 'planted control')}"
+    result += f", with no verdict on {overall['missing']} more" * bool(overall["missing"])
     if judge["trusted"]:
-        return f"The judge passed basic checks ({result})."
+        failed = some(own["model"] for own in judge["panel"] if own["trusted"] is False)
+        return f"The judge passed basic checks ({result})." + f" Alone, {failed} failed them." * bool(failed)
     if judge["trusted"] is False:
         return f"The judge failed basic checks (it passed {result}), so no winner is named on its word."
     return f"The judge passed {result}, which does not settle whether it is sound, so any winner is provisional."

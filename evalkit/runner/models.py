@@ -8,7 +8,7 @@ from evalkit.backends.base import Backend, Unreachable, Workspace
 from evalkit.errors import InputError
 from evalkit.runner.jobs import Model
 from evalkit.store import Store
-from evalkit.study.models import ModelSpec
+from evalkit.study.models import LOGISTICS, ModelSpec
 from evalkit.text import digest
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Models:
         spec, offline = backend.spec, self.workspace.offline
         if spec.remote and not offline:
             backend.check(chat=True)
-        name = digest(spec.model_dump(exclude_defaults=True, exclude={"concurrency", "timeout", "batch", "price"}))
+        name = digest(spec.model_dump(exclude_defaults=True, exclude=LOGISTICS))
         try:
             model = Model(backend, backend.fingerprint())
         except Unreachable as error:

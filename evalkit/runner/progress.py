@@ -24,11 +24,12 @@ class Bar:
 
     def advance(self) -> None:
         self.done += 1
-        self.total = max(self.total, self.done)
+        # Retries go beyond the total.
+        last, self.total = self.done == self.total, max(self.total, self.done)
         now = time.monotonic()
         if self._display:
             self._display.update(self._row, completed=self.done, total=self.total, pace=self._pace(now))
-        elif self.done == self.total or now - self._reported > _SECONDS_BETWEEN_LINES:
+        elif last or now - self._reported > _SECONDS_BETWEEN_LINES:
             self._reported = now
             log.info(f"{self.label}: {self.done}/{self.total} calls, {self._pace(now)}")
 

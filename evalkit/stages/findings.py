@@ -93,9 +93,11 @@ class SetFindings:
     def _scores(self, arm: str, item_id: str) -> Iterator[TurnScore]:
         transcript, by_judge = self.transcripts[arm][item_id], self.judges_scores(arm, item_id)
         scored = [turns for turns in by_judge if turns] if all(by_judge) and transcript.complete else []
+        # Judges often give no score to nothing, and that must not raise the arm's mean.
+        unscored = 1.0 if transcript.complete and not any(r.text.strip() for r in transcript.replies) else None
         for index, names in enumerate(self.rubric.by_turn(len(transcript.item.turns), transcript.item.category)):
             if not scored:
-                yield from (TurnScore(index + 1, name, None, None, False, "") for name in names)
+                yield from (TurnScore(index + 1, name, unscored, None, False, "") for name in names)
                 continue
             flags = transcript.inspections[index].flags
             empty, foreign = "empty" in flags, "wrong_language" in flags

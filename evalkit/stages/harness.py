@@ -14,6 +14,7 @@ import numpy as np
 
 from evalkit.calls import Generate, Likelihoods, Message, Prompt, Reply, Request, Result, Sampling, Score, ScoreText
 from evalkit.errors import EvalkitError, InputError, require
+from evalkit.files.io import from_folder
 from evalkit.stages.record import Metric
 
 # lm-eval's own default, so that the few-shot examples are the same as there.
@@ -43,7 +44,7 @@ def load(written: str, folder: Path) -> dict[str, Any]:
     datasets.disable_progress_bars()
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     folder = folder.resolve()
-    path = folder / Path(written).expanduser()
+    path = from_folder(folder, written)
     with _explained(written):
         if path.suffix in (".yaml", ".yml"):
             if not path.is_file():

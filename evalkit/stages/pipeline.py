@@ -94,7 +94,7 @@ class Pipeline:
                 for transcript in stuck:
                     if isinstance(failure := self.runner.store.results.get(transcript.keys[-1]), Failure):
                         place = f"'{transcript.item.id}' of {name}, turn {len(transcript.keys)}"
-                        yield f"{arm} cannot answer {place}: {failure.message}. Raise 'context' or lower 'max_tokens'."
+                        yield f"{arm} cannot answer {place}: {failure.message}. Raise the context or cut 'max_tokens'."
                         break
         for name, task in suites.tasks.items():
             yield from (

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from evalkit.detectors.spelling import unknown_words
 from evalkit.errors import InputError
+from evalkit.files.io import from_folder
 from evalkit.stages.transcript import Transcripts
 
 
 class Spelling:
     def __init__(self, dictionaries: Mapping[str, str], folder: Path) -> None:
-        self._knows = {lang: _open(folder / Path(written).expanduser()) for lang, written in dictionaries.items()}
+        self._knows = {lang: _open(from_folder(folder, written)) for lang, written in dictionaries.items()}
 
     def unknown(self, transcripts: Transcripts) -> dict[str, list[str]]:
         replies = [

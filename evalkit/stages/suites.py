@@ -9,6 +9,7 @@ from typing import Protocol
 
 from evalkit.calls import Failure, Likelihoods, Request, Result, ScoreText
 from evalkit.errors import InputError
+from evalkit.files.io import from_folder
 from evalkit.files.texts import read_texts
 from evalkit.runner.jobs import Done, Model, Task, once
 from evalkit.stages import harness
@@ -56,7 +57,7 @@ class Suite:
         if (suites.tasks or suites.texts) and not any(arm.local for arm in spec.arms.values()):
             raise InputError("suites need log-probabilities, which only hf: and gguf: arms give. Add one.")
         for name, file in suites.texts.items():
-            self._add(_Text(name, read_texts(folder / Path(file).expanduser())[: suites.limit]))
+            self._add(_Text(name, read_texts(from_folder(folder, file))[: suites.limit]))
         for written in suites.tasks:
             self._load(written, folder)
 

@@ -18,7 +18,10 @@ class Game(NamedTuple):
 
 
 def bradley_terry(games: Sequence[Game]) -> dict[str, Estimate]:
-    """Strengths that sum to 1, with a tie as half a win. One arm beats another with the odds of their strengths."""
+    """Strengths that sum to 1, with a tie as half a win. One arm beats another with the odds of their strengths.
+
+    There are none if some arms never met the rest, even through others.
+    """
     names = sorted({name for game in games for name in (game.a, game.b)})
     index = {name: number for number, name in enumerate(names)}
     units: dict[Hashable, int] = {}
@@ -27,6 +30,8 @@ def bradley_terry(games: Sequence[Game]) -> dict[str, Estimate]:
     wins = np.zeros((len(names), len(names)))
     np.add.at(wins, (a, b), outcome)
     np.add.at(wins, (b, a), 1 - outcome)
+    if not _all_linked(wins + wins.T > 0):
+        return {}
     if not _all_linked(wins > 0):
         # An arm that never loses has no finite strength, so each arm gets one tie, spread over the others.
         wins += (1 - np.eye(len(names))) / (2 * (len(names) - 1))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from evalkit.errors import InputError, suggest
+from evalkit.files.io import from_folder
 from evalkit.files.yaml_file import read_yaml
 
 _PACKAGE = Path(__file__).parent.parent
@@ -26,7 +27,7 @@ def locate(name: str, folder: Path, builtin: dict[str, Path]) -> Path:
     """A built-in name, or a path from the study's folder."""
     if name in builtin:
         return builtin[name]
-    path = folder / Path(name).expanduser()
+    path = from_folder(folder, name)
     if not path.is_file():
         hint = "Paths start from the study file's folder." if path.suffix else suggest(name, builtin)
         raise InputError(f"'{name}' is neither a file nor a built-in name. {hint}")

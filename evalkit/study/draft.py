@@ -46,8 +46,8 @@ def written_model(flag: str) -> Written:
     prefix = spec.provider.upper()
     # The saved study must name the endpoint that the SDK's own variable points to.
     if spec.remote and not spec.base_url and (url := os.environ.get(f"{prefix}_BASE_URL")):
-        key = {"api_key_env": f"{prefix}_API_KEY"} if os.environ.get(f"{prefix}_API_KEY") else {}
-        return {"model": spec.model, "base_url": url, **key, **(written if isinstance(written, dict) else {})}
+        log.info(f"{spec.model} is asked at {prefix}_BASE_URL, with no key unless 'api_key_env' names one.")
+        return {"model": spec.model, "base_url": url, **(written if isinstance(written, dict) else {})}
     return written
 
 

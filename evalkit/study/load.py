@@ -1,7 +1,7 @@
 """Reading a study file and all that it points to. A mistake gets one message, with its place and its fix."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from evalkit.errors import InputError, suggest
 from evalkit.files.yaml_file import Document, Location, read_yaml
 from evalkit.judging.rubric import Criterion, Rubric
 from evalkit.study import builtin
-from evalkit.study.models import ModelSpec
+from evalkit.study.models import LOGISTICS, ModelSpec
 from evalkit.study.prompts import balanced, read_prompts
 from evalkit.study.spec import PromptSet, SetSpec, Settings, Study, StudySpec, Suites
 
@@ -25,8 +25,25 @@ def study_name(document: Document) -> str:
     return str(document.data.get("name") or document.path.stem)
 
 
+def _spec(document: Document) -> StudySpec:
+    return validate(StudySpec, replace(document, data={"name": study_name(document)} | _stated(document.data)))
+
+
+def changes(document: Document, recorded: Study) -> list[str]:
+    """The keys in which a study file is not the study that was run. The files that it names may be gone by now."""
+    ignored: Any = {"batch_size": True, "arms": {"__all__": LOGISTICS}, "judge": {"__all__": LOGISTICS}}
+    now, then = (spec.model_dump(exclude=ignored) for spec in (_spec(document), recorded.spec))
+    if changed := [key for key in now if now[key] != then[key]]:
+        return changed
+    with suppress(InputError):
+        own = {name: prompts for name, prompts in recorded.sets.items() if not prompts.version}
+        if any(_prompt_set(document, name, recorded.spec.sets[name]).items != own[name].items for name in own):
+            return ["prompts"]
+    return []
+
+
 def load_study(document: Document) -> Study:
-    spec = validate(StudySpec, replace(document, data={"name": study_name(document)} | _stated(document.data)))
+    spec = _spec(document)
     named = [(("sets", name, "arms"), arm) for name, entry in spec.sets.items() for arm in entry.arms]
     for location, arm in [*named, (("baseline",), spec.baseline)]:
         if arm is not None and arm not in spec.arms:

@@ -25,6 +25,8 @@ OPTIONS = {
     "anthropic": _API,
     "file": {"arm"},
 }
+# The options that change no answer.
+LOGISTICS = {"concurrency", "timeout", "batch", "price"}
 
 
 class ModelSpec(Frozen):

@@ -22,7 +22,16 @@ _TURN_FIELDS = {
 }
 _TURN = Columns(_TURN_FIELDS, main=["prompt"])
 _ITEM = Columns(
-    {**_TURN_FIELDS, "id": ID_NAMES, "category": [], "system": [], "turns": [], "messages": [], "input": []},
+    {
+        **_TURN_FIELDS,
+        "id": ID_NAMES,
+        "category": [],
+        "system": [],
+        "turn": [],
+        "turns": [],
+        "messages": [],
+        "input": [],
+    },
     main=["prompt", "turns", "messages", "input"],
 )
 
@@ -58,6 +67,12 @@ def read_prompts(path: Path, lang: str | None = None) -> tuple[Item, ...]:
         item = _item(row, row.id() or str(position), row_language(row) or lang)
         if item.category:
             item = replace(item, category=categories.setdefault(fold(item.category).rstrip("."), item.category))
+        # A table can give a conversation a row for each turn.
+        if (turn := row.count("turn") or 1) > 1:
+            if item.id not in items or len(items[item.id].turns) != turn - 1:
+                raise row.error(f"turn {turn} of '{item.id}' must come after its turn {turn - 1}, with the same id.")
+            items[item.id] = replace(items[item.id], turns=items[item.id].turns + item.turns)
+            continue
         if item.id in items:
             raise row.error(f"the id '{item.id}' is used already ({first_seen[item.id]}). Give each prompt its own.")
         items[item.id], first_seen[item.id] = item, row.where

@@ -40,7 +40,9 @@ def _marks(turn: Turn, reply: Reply, inspection: Inspection) -> dict[str, bool]:
     flags = inspection.flags
     marks = {flag: flag in flags for flag in FLAGS} | {"collapses": "loop" in flags or "corrupt" in flags}
     if turn.lang and inspection.language.found != "unchecked":
-        marks["in_language"] = not (marks["wrong_language"] or marks["empty"])
+        marks["undetermined"] = inspection.language.found == "undetermined" and not marks["empty"]
+        if not marks["undetermined"]:
+            marks["in_language"] = not (marks["wrong_language"] or marks["empty"])
     else:
         del marks["wrong_language"]
     if turn.expect:
@@ -95,6 +97,7 @@ class Observations:
             "missing": sum(turn.reply is None for turn in self.turns),
             "in_language": self._count("in_language") if checked else None,
             "language_checked": checked,
+            "language_undetermined": self._count("undetermined"),
             "collapses": self._count("collapses"),
             "scores": {name: self._score_figure(name) for name in self.criteria},
             "mean": _on_scale(overall) if self.criteria else None,

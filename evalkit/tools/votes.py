@@ -75,7 +75,7 @@ def _preference(row: Row, a: str, b: str) -> float:
     side, named = _WINNERS.get(winner.lower().replace(" ", "_")), {a: WIN, b: LOSS}.get(winner)
     if None not in (side, named) and side != named:
         raise row.error(f"the winner '{winner}' could be a side or a model. Write model_a or model_b.")
-    tie = TIE if winner.lower().startswith("tie") else None
+    tie = TIE if winner.lower().startswith("tie") and winner.lower() not in (a.lower(), b.lower()) else None
     if (outcome := next((found for found in (side, named, tie) if found is not None), None)) is None:
         raise row.error(f"'winner' must be model_a, model_b or tie, not '{winner}'.")
     return outcome
