@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ def is_hub_id(written: str) -> bool:
 
 def download(repo: str, revision: str | None, patterns: list[str], workspace: Workspace) -> Path:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     with _hub_errors(repo, workspace):
         options: dict[str, Any] = {
@@ -48,21 +48,16 @@ def download(repo: str, revision: str | None, patterns: list[str], workspace: Wo
             "allow_patterns": patterns,
             "ignore_patterns": ["*/*/*", "onnx/*", "runs/*"],
         }
-        # A bar is shown only for a first download, not for confirming the cached copy.
-        disable_progress_bars()
-        try:
-            cached = None
-            with suppress(OSError):
-                cached = snapshot_download(repo, local_files_only=True, **options)
-            if workspace.offline:
-                if cached is None:
-                    raise Unreachable(f"{repo} is not downloaded yet")
-                return Path(cached)
+        cached = None
+        with disable_progress_bars(), suppress(OSError):
+            cached = snapshot_download(repo, local_files_only=True, **options)
+        if workspace.offline:
             if cached is None:
-                enable_progress_bars()
+                raise Unreachable(f"{repo} is not downloaded yet")
+            return Path(cached)
+        # A bar is shown only for a first download, not for confirming the cached copy.
+        with disable_progress_bars() if cached else nullcontext():
             return Path(snapshot_download(repo, **options))
-        finally:
-            enable_progress_bars()
 
 
 @contextmanager
