@@ -17,12 +17,12 @@ class Bar:
         self.label, self.total, self.done = label, total, 0
         self._display = display
         self._row = display and display.add_task(label, total=total, pace="waiting")
-        self.start()
+        self._started = self._reported = 0.0
 
-    def start(self) -> None:
-        self._started = self._reported = time.monotonic()
-
-    def advance(self) -> None:
+    def advance(self, since: float) -> None:
+        """`since` is when the call before ended, so that waiting behind other bars is no part of the rate."""
+        if not self.done:
+            self._started = self._reported = since
         self.done += 1
         # Retries go beyond the total.
         last, self.total = self.done == self.total, max(self.total, self.done)

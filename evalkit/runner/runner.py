@@ -1,5 +1,6 @@
 """Driving jobs: stored results are handed back at once, and each new one is stored before its job goes on."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
@@ -40,13 +41,10 @@ class _Feed(Feed):
         super().__init__()
         self.model, self.store, self.budget = model, store, budget
         self.held: dict[str, float] = {}
-        self.on_first_call: list[Callable[[], None]] = []
         batches = store.entries("batch").items()
         self.batches = {name: batch["keys"] for name, batch in batches if batch["model"] == model.id}
 
     def take(self) -> Call | None:
-        while self.on_first_call:
-            self.on_first_call.pop()()
         if self.waiting and self.budget.limit is not None and (price := self.model.price):
             call = self.waiting[0]
             assert call.request
@@ -86,7 +84,6 @@ class Runner:
         self._feeds: dict[Model, _Feed] = {}
         self._waiting: dict[str, list[tuple[int, Task, Job]]] = {}
         self._finished: Counter[int] = Counter()
-        self._bars: dict[int, Bar] = {}
 
     def open(self, spec: ModelSpec, chat: bool) -> Model:
         model = self.models.open(spec, chat)
@@ -98,7 +95,7 @@ class Runner:
         return model
 
     def run(self, tasks: Sequence[Task]) -> None:
-        self._feeds, self._finished, self._bars = {}, Counter(), {}
+        self._feeds, self._finished = {}, Counter()
         for number, task in enumerate(tasks):
             for job in task.jobs:
                 self._advance(number, task, job, None)
@@ -109,7 +106,6 @@ class Runner:
                 self.stop = error
             except KeyboardInterrupt:
                 self.stop = Stopped("Interrupted.")
-        self._bars = {}
         while self._waiting:
             key = next(iter(self._waiting))
             self._deliver(Done(key, self.store.results.get(key)))
@@ -117,19 +113,22 @@ class Runner:
     def _make_calls(self, tasks: Sequence[Task]) -> None:
         unreachable = [reason for model in self._feeds if (reason := self.models.unreachable.get(model.id))]
         feeds = {model: feed for model, feed in self._feeds.items() if model.id not in self.models.unreachable}
+        bars: dict[int, Bar] = {}
         with bar_display() as display, closing(self._executor(feeds)) as executed:
             for number in sorted({number for jobs in self._waiting.values() for number, _, _ in jobs}):
                 task = tasks[number]
-                self._bars[number] = bar = Bar(
-                    f"{task.stage}: {task.name}", task.size - self._finished[number], display
-                )
-                self._feeds[task.model].on_first_call.append(bar.start)
+                bars[number] = Bar(f"{task.stage}: {task.name}", task.size - self._finished[number], display)
+            since = time.monotonic()
             for model, call, result in executed:
                 if isinstance(result, Failure) and result.kind == "error":
                     self.failures[call.key] = Failure(f"{model.backend.spec.model}: {result.message}")
                 else:
                     self.store.add(call.key, model.id, result)
                 feeds[model].settle(call.key, result)
+                for number, _, _ in self._waiting.get(call.key, ()):
+                    if number in bars:
+                        bars[number].advance(since)
+                since = time.monotonic()
                 self._deliver(Done(call.key, result))
         if unreachable:
             raise Stopped(unreachable[0])
@@ -139,8 +138,6 @@ class Runner:
 
     def _deliver(self, done: Done) -> None:
         for number, task, job in self._waiting.pop(done.key, ()):
-            if number in self._bars:
-                self._bars[number].advance()
             self._advance(number, task, job, done)
 
     def _advance(self, number: int, task: Task, job: Job, done: Done | None) -> None:
