@@ -223,3 +223,10 @@ def test_replies_too_short_to_tell_are_not_called_in_language(server):
     served_study(server, judge=None, count=3, sets={"single": {"prompts": "prompts.jsonl", "lang": "cy"}})
     arm = cli_json("run", "study.yaml")["sets"]["single"]["arms"]["m-good"]
     assert (arm["in_language"], arm["language_undetermined"], arm["flags"]["wrong_language"]) == (None, 3, 0)
+
+
+def test_a_question_given_back_is_not_a_right_fact(server):
+    server.arm = lambda model, messages: "Cardiff." if "good" in model else messages[-1]["content"]
+    asked = write("facts.jsonl", [{"prompt": "Is the capital of Wales Cardiff or Bangor?", "expect": "Cardiff"}])
+    served_study(server, judge=None, sets={"single": str(asked)})
+    assert list(evalkit.run("study.yaml").outputs.facts) == [True, False]

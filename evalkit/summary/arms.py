@@ -7,9 +7,10 @@ from functools import cached_property
 from statistics import fmean, median
 
 from evalkit.calls import Reply
-from evalkit.detectors import FLAGS, Inspection
+from evalkit.detectors import FLAGS
 from evalkit.detectors.spelling import checkable_words
 from evalkit.stages.findings import SetFindings, TurnScore
+from evalkit.stages.transcript import Transcript
 from evalkit.stats.intervals import bounded_mean, ratio
 from evalkit.study.prompts import Item, Turn
 from evalkit.summary.pairs import Json, figure
@@ -36,7 +37,8 @@ class Observed:
         return self.item.turns[self.number - 1]
 
 
-def _marks(turn: Turn, reply: Reply, inspection: Inspection) -> dict[str, bool]:
+def _marks(transcript: Transcript, index: int) -> dict[str, bool]:
+    turn, inspection = transcript.item.turns[index], transcript.inspections[index]
     flags = inspection.flags
     marks = {flag: flag in flags for flag in FLAGS} | {"collapses": "loop" in flags or "corrupt" in flags}
     if turn.lang and inspection.language.found != "unchecked":
@@ -45,8 +47,8 @@ def _marks(turn: Turn, reply: Reply, inspection: Inspection) -> dict[str, bool]:
             marks["in_language"] = not (marks["wrong_language"] or marks["empty"])
     else:
         del marks["wrong_language"]
-    if turn.expect:
-        marks["facts"] = turn.expect.met_by(reply.text)
+    if (facts := transcript.facts(index)) is not None:
+        marks["facts"] = facts
     return marks
 
 
@@ -54,9 +56,9 @@ def observe(findings: SetFindings, arm: str) -> "Observations":
     turns = []
     for item_id, transcript in findings.transcripts[arm].items():
         scores = findings.scores[arm][item_id] if findings.scores else []
-        for index, turn in enumerate(transcript.item.turns):
+        for index in range(len(transcript.item.turns)):
             reply = transcript.replies[index] if index < len(transcript.replies) else None
-            marks = _marks(turn, reply, transcript.inspections[index]) if reply else {}
+            marks = _marks(transcript, index) if reply else {}
             turns.append(Observed(transcript.item, index + 1, reply, marks, [s for s in scores if s.turn == index + 1]))
     return Observations(turns, list(findings.rubric.criteria) if findings.scores else [])
 

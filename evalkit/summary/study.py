@@ -89,7 +89,7 @@ class Analysis:
                             "lang": turn.lang,
                             "found_language": inspection.language.found,
                             "language_share": inspection.language.share,
-                            "facts": turn.expect and turn.expect.met_by(reply.text),
+                            "facts": transcript.facts(number - 1),
                             "reasoning": reply.reasoning,
                         }
 
