@@ -13,15 +13,18 @@ def main(data, count, judges):
     )[:count]
     for arm, side in (("right", lambda row: row["gold"]), ("wrong", lambda row: 3 - row["gold"])):
         write_jsonl(f"{arm}.jsonl", ({"id": row["id"], "text": row[f"output_{side(row)}"]} for row in rows))
-    prompts = write_jsonl("prompts.jsonl", ({"id": row["id"], "prompt": row["prompt"]} for row in rows))
+    for row in rows:
+        row["category"] = "natural" if row["id"].startswith("Natural/") else "adversarial"
+    prompts = write_jsonl("prompts.jsonl", ({key: row[key] for key in ("id", "prompt", "category")} for row in rows))
     # The built-in question, with a criterion that applies to no prompt, so that only pairs are judged.
     Path("pairs.yaml").write_text(
         Path(__file__).parent.parent.joinpath("rubrics/single.yaml").read_text("utf-8").partition("criteria:")[0]
         + "criteria: {unused: {question: x, from_turn: 2, levels: {1: a, 2: b, 3: c, 4: d, 5: e}}}"
     )
     for name in rows[0]["verdicts"]:
-        picks = [[pick == str(row["gold"]) for pick in row["verdicts"][name]] for row in rows]
-        print(f"{name}, as recorded by LLMBar: {bounded_mean([sum(own) / 2 for own in picks])}")
+        for category in ("natural", "adversarial"):
+            right = [row["verdicts"][name].count(str(row["gold"])) / 2 for row in rows if row["category"] == category]
+            print(f"{name}, as recorded by LLMBar, {category}: {bounded_mean(right)}")
     for judge in judges:
         arms = {arm: f"file:{arm}.jsonl" for arm in ("right", "wrong")}
         measured, _ = run_study(
@@ -29,11 +32,14 @@ def main(data, count, judges):
         )
         pair, checked = measured.json["sets"]["set"]["pairs"][0], measured.json["judge"]
         print(
-            "{}: right, tied, wrong {wins}, {ties}, {losses}; {win_rate:.1%} ({low:.1%} to {high:.1%});".format(
-                judge, **pair
-            ),
-            f"controls {checked['overall']['passed']}/{checked['overall']['n']}, trusted {checked['trusted']}; {measured}",
+            f"{judge}: controls {checked['overall']['passed']}/{checked['overall']['n']}, trusted {checked['trusted']}; {measured}"
         )
+        for category, own in pair["by_category"].items():
+            print(
+                "  {}: right, tied, wrong {wins}, {ties}, {losses}; {win_rate:.1%} ({low:.1%} to {high:.1%})".format(
+                    category, **own
+                )
+            )
 
 
 if __name__ == "__main__":
