@@ -12,7 +12,7 @@ from evalkit.backends.local.machine import cache_budget, threads
 from evalkit.backends.local.scheduler import MAX_OUTPUTS
 from evalkit.errors import Stopped
 
-# With 32, greedy text began to depend on the batch, and it was hardly faster.
+# More are a little faster, but greedy text then depends more on the batch.
 SLOTS = 16
 # llama.cpp pads each stream to a multiple of this.
 _CELLS = 256
