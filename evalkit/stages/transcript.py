@@ -50,8 +50,9 @@ class Transcript:
 
     def facts(self, index: int) -> bool | None:
         """Whether a reply has what its turn expects. One that gives the question back has not answered it."""
-        expect = self.item.turns[index].expect
-        return expect and expect.met_by(self.replies[index].text) and "echo" not in self.inspections[index].flags
+        if (expect := self.item.turns[index].expect) is None:
+            return None
+        return expect.met_by(self.replies[index].text) and "echo" not in self.inspections[index].flags
 
     def masked(self, mask: Mask) -> tuple[Answer, ...]:
         return tuple(Answer(mask(reply.text), reply.cut) for reply in self.replies)
