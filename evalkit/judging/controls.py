@@ -125,7 +125,7 @@ def passes(kind: str, sound_outcome: float) -> bool:
 
 
 def is_trusted(passed_by_kind: Mapping[str, Sequence[bool]]) -> bool | None:
-    """None where the controls are too few, or too mixed, to tell."""
+    """None where the controls are too few or too mixed to tell, or where a planted kind got no verdict."""
     everything = list(chain.from_iterable(passed_by_kind.values()))
     overall = proportion(sum(everything), len(everything))
     if overall.low is None or overall.high is None:
@@ -134,4 +134,4 @@ def is_trusted(passed_by_kind: Mapping[str, Sequence[bool]]) -> bool | None:
     highs = (proportion(sum(passed), len(passed)).high or 1 for passed in [*passed_by_kind.values(), additions])
     if overall.high < PASS_RATE or min(highs) < KIND_PASS_RATE:
         return False
-    return True if overall.low >= PASS_RATE else None
+    return True if overall.low >= PASS_RATE and all(passed_by_kind.values()) else None

@@ -1,5 +1,7 @@
 """The tables of a prompt set, shared by the report and the model card."""
 
+from collections.abc import Callable
+
 from evalkit.detectors import FLAGS
 from evalkit.report.numbers import NONE, count, interval, number, p_value, record, score, win_rate
 from evalkit.report.render import Table
@@ -63,28 +65,28 @@ def unknown_words(figures: Json) -> Table:
 
 def split(figures: Json, by: str, judged: bool = True) -> Table:
     """The task score, or else the mean score, or else the collapses, for each category or language."""
-    arms, criteria = figures["arms"], figures["criteria"] if judged else []
+    criteria = figures["criteria"] if judged else []
 
     def cell(part: Json) -> str:
         if not criteria:
             return count(part["collapses"], part["replies"])
         return score(part["scores"]["task"] if "task" in criteria else part["mean"])
 
-    groups = next(iter(arms.values()))[f"by_{by}"]
     measure = "Collapses" if not criteria else "Task" if "task" in criteria else "Mean score"
-    rows = [[group, *(cell(arm[f"by_{by}"][group]) for arm in arms.values())] for group in groups]
-    return Table([f"{measure} by {'language' if by == 'lang' else by}", *arms], rows if len(rows) > 1 else [])
+    return _by_group(figures, by, f"{measure} by {'language' if by == 'lang' else by}", cell)
 
 
 def in_language(figures: Json) -> Table:
     """By the language asked for, which shows whether an arm switches when it is told to."""
+    title = "In the language asked for"
+    return _by_group(figures, "lang", title, lambda part: count(part["in_language"], part["language_checked"]))
+
+
+def _by_group(figures: Json, by: str, title: str, cell: Callable[[Json], str]) -> Table:
     arms = figures["arms"]
-    rows = [
-        [lang, *(count(own["in_language"], own["language_checked"]) for own in parts)]
-        for lang in next(iter(arms.values()))["by_lang"]
-        for parts in [[arm["by_lang"][lang] for arm in arms.values()]]
-    ]
-    return Table(["In the language asked for", *arms], rows if len(rows) > 1 else [])
+    groups = next(iter(arms.values()))[f"by_{by}"]
+    rows = [[group, *(cell(arm[f"by_{by}"][group]) for arm in arms.values())] for group in groups]
+    return Table([title, *arms], rows if len(rows) > 1 else [])
 
 
 def pairs(entries: list[Json], flips: bool = True) -> Table:

@@ -50,8 +50,8 @@ class Task:
     jobs: Iterable[Job]
     # How many calls the jobs make, retries apart.
     size: int
-    # Whether a stored result must be made again, because a side file that came with it is gone.
-    redo: Callable[[Request], bool] = lambda request: False
+    # Whether a stored result must be made again.
+    redo: Callable[[Request, Result], bool] = lambda request, stored: False
 
 
 def once(request: Request, keep: Callable[[Done], object]) -> Job:

@@ -165,6 +165,4 @@ class Runner:
     def _known(self, task: Task, call: Call) -> Result | None:
         assert call.request
         stored = self.store.results.get(call.key)
-        # Without it the run stays incomplete, and a server's context may have been raised since.
-        retry = isinstance(stored, Failure) and task.stage == "generate" and task.model.backend.spec.remote
-        return self.failures.get(call.key) if stored is None or retry or task.redo(call.request) else stored
+        return self.failures.get(call.key) if stored is None or task.redo(call.request, stored) else stored

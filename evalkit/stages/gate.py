@@ -8,7 +8,7 @@ from evalkit.backends.local.backend import Local
 from evalkit.backends.local.divergence import side_file
 from evalkit.backends.local.mismatch import template_mismatch, tokenizer_mismatch
 from evalkit.backends.local.weights import file_hash
-from evalkit.calls import Message, Request, Trace
+from evalkit.calls import Message, Request, Result, Trace
 from evalkit.errors import InputError
 from evalkit.languages import language_name
 from evalkit.runner.jobs import Done, Model, Task, once
@@ -87,7 +87,7 @@ class Gate:
     def _traces(self, arm: str, corpora: dict[str, list[Trace]], readers: list[str]) -> Iterator[Task]:
         runner = self.pipeline.runner
 
-        def side_file_needed(request: Request) -> bool:
+        def side_file_needed(request: Request, stored: Result) -> bool:
             assert isinstance(request, Trace)
             unread = any(self.models[reader].key(request) not in runner.store.results for reader in readers)
             return unread and not side_file(runner.workspace.scratch, request).exists()

@@ -57,10 +57,8 @@ def _controls(controls: Sequence[tuple[ControlRecord, Contest]]) -> Json:
             by_kind.setdefault(control.kind, []).append(passed := passes(control.kind, contest.outcome))
             by_lang[control.lang or "unstated"].append(passed)
     everything = [passed for own in by_kind.values() for passed in own]
-    trusted = is_trusted(by_kind)
-    untested = any(not by_kind.get(control.kind) for control, _ in controls)
     return {
-        "trusted": None if trusted and untested else trusted,
+        "trusted": is_trusted({control.kind: by_kind.get(control.kind, []) for control, _ in controls}),
         "overall": _passed(everything) | {"missing": len(controls) - len(everything)},
         "controls": {kind: _passed(own) for kind, own in by_kind.items()},
         "controls_by_lang": {lang: _passed(own) for lang, own in sorted(by_lang.items())},
