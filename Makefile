@@ -10,7 +10,7 @@ demo: .venv/demo-installed
 	$(BIN)/evalkit run examples/demo.yaml
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2
 
 lint: setup
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ from evalkit.stats.agreement import corrected_mean
 from evalkit.stats.intervals import bounded_mean, critical_t
 from evalkit.stats.pairs import outcome_of, plurality
 from evalkit.stats.ratings import Game, bradley_terry
-from evalkit.summary.pairs import Played, compare
+from evalkit.summary.pairs import Played, compare, compare_sets
 from evalkit.tools.votes import read_votes
 
 RUNS = 2000
@@ -49,6 +49,20 @@ def false_wins(n, turns, arms):
     return np.mean([any_winner() for _ in range(RUNS // 2)])
 
 
+def false_wins_in_a_study(arms):
+    """On any of the three sets of `compare --lang`."""
+
+    def one_set(n, turns):
+        own = [quality(n, turns) for _ in range(arms)]
+        return {(a, b): list(map(Played, outcomes(own[a] - own[b]))) for a, b in combinations(range(arms), 2)}
+
+    def any_winner():
+        found = compare_sets({"single": one_set(150, 1), "chat": one_set(20, 14), "english": one_set(20, 1)})
+        return any(pair["winner"] is not None for pairs in found.values() for pair in pairs)
+
+    return np.mean([any_winner() for _ in range(RUNS)])
+
+
 def rating_coverage(n):
     logs = np.array([0, 0.4, 0.8, 1.2])
 
@@ -75,6 +89,8 @@ def simulate():
             }
             print(f"n {n}, turns {turns}:", ", ".join(f"{name} {value:.1%}" for name, value in found.items()))
         print(f"n {n}: ratings {rating_coverage(n):.1%}")
+    for arms in (2, 4):
+        print(f"False wins in a whole study, {arms} arms: {false_wins_in_a_study(arms):.1%}")
     draws = chance.choice([1, 0.5, 0], (RUNS, 150), p=[0.65 * 2 / 3, 1 / 3, 0.35 * 2 / 3])
     print(
         f"Power at 150: {np.mean([compare({('a', 'b'): list(map(Played, own))})[0]['winner'] == 'a' for own in draws]):.1%}"

@@ -93,6 +93,12 @@ class Usage:
         return Usage(self.input + other.input, self.output + other.output, *cached, self.batched or other.batched)
 
 
+def token_count(reported: Any) -> int:
+    """Servers also send "12" and 12.0. Anything that is no count is 0, which means unknown."""
+    written = str(reported).strip().removesuffix(".0")
+    return int(written) if written.isdecimal() and len(written) <= 12 else 0
+
+
 # The `finish` of a dry run's stand-in for a reply.
 PLANNED = "planned"
 
@@ -100,7 +106,7 @@ PLANNED = "planned"
 @dataclass(frozen=True)
 class Reply:
     text: str
-    # stop, length (the token limit), context (the context filled up) or refusal
+    # stop, length (the token limit), context (it filled up), refusal (the model's) or filtered (by the provider)
     finish: str
     reasoning: str = ""
     usage: Usage = Usage()
@@ -108,10 +114,23 @@ class Reply:
     setup: dict[str, Any] = field(default_factory=dict)
     # The settings that could not be applied, in words.
     unmatched: tuple[str, ...] = ()
+    # The model's name, as the server gave it with this reply.
+    answered_as: str = ""
 
     @property
     def cut(self) -> bool:
         return self.finish in ("length", "context")
+
+    @property
+    def filled_context(self) -> bool:
+        """Most servers give the same `finish` as for the token limit, so the sign is a cut before that limit."""
+        limit = self.setup.get("max_tokens") or self.setup.get("max_completion_tokens") or 0
+        return self.finish == "context" or (self.finish == "length" and 0 < self.usage.output < limit)
+
+    @property
+    def filtered(self) -> bool:
+        """A model that refuses does so in words, so a refusal with none is a filter's too."""
+        return self.finish == "filtered" or (self.finish == "refusal" and not self.text)
 
 
 @dataclass(frozen=True)
@@ -133,8 +152,10 @@ class Divergence:
 @dataclass(frozen=True)
 class Failure:
     message: str
-    # An overflow would happen again, so it is stored. Any other failure is tried again by the next run.
+    # A local model's overflow would happen again, so it is stored. Any other failure is tried again by the next run.
     kind: Literal["overflow", "error"] = "error"
+    # As in EvalkitError: for the user's eyes, and never stored.
+    server_said: str = ""
 
 
 Result = Reply | Likelihoods | Divergence | Failure

@@ -10,6 +10,15 @@ class EvalkitError(Exception):
 
     status = 2
 
+    def __init__(self, message: str, server_said: str = "") -> None:
+        super().__init__(message, server_said)
+        self.message = message
+        # A server's own words can name an account, so they are shown to the user and written nowhere.
+        self.server_said = server_said
+
+    def __str__(self) -> str:
+        return f"{self.message} The server said: {self.server_said}" if self.server_said else self.message
+
 
 class InputError(EvalkitError):
     """Bad input or set-up."""

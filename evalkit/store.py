@@ -4,18 +4,18 @@ import logging
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import orjson
 
-from evalkit.calls import Divergence, Failure, Likelihoods, Reply, Result, Usage
+from evalkit.calls import Divergence, Failure, Likelihoods, Reply, Result, Usage, token_count
 from evalkit.errors import InputError, Stopped, some
 from evalkit.files.io import reading
 
-VERSION = 1
+VERSION = 2
 _RESULT_TYPES: dict[str, type[Result]] = {
     "reply": Reply,
     "likelihoods": Likelihoods,
@@ -28,6 +28,13 @@ _CHECKSUM_BYTES = len(b',"crc":"00000000"}\n')
 log = logging.getLogger(__name__)
 
 
+class Stored(NamedTuple):
+    result: Result
+    # The line's checksum. Stores that were joined can hold several results under one key, and this tells them apart.
+    stamp: str
+    line: int
+
+
 class Store:
     """Results by key, and other entries (models, runs, batches, votes) by type and name. The latest line wins."""
 
@@ -36,10 +43,13 @@ class Store:
         self.results: dict[str, Result] = {}
         # The ids of the models that have results here.
         self.models: set[str] = set()
-        self._entries: dict[str, dict[str, bytes]] = defaultdict(dict)
+        self._versions: dict[str, list[Stored]] = defaultdict(list)
+        # By type and name, the entry's line and that line's number.
+        self._entries: dict[str, dict[str, tuple[bytes, int]]] = defaultdict(dict)
         self._file = file
+        self._lines = 0
         self._torn = False
-        self._versioned = False
+        self._version = 0
         if path.exists():
             self._load()
 
@@ -62,19 +72,33 @@ class Store:
             yield cls(path, file)
 
     def add(self, key: str, model: str, result: Result) -> None:
-        self._append({"type": _TYPE_NAMES[type(result)], "key": key, "model": model, "result": result})
-        self.results[key] = result
+        line = self._append({"type": _TYPE_NAMES[type(result)], "key": key, "model": model, "result": result})
+        self._keep(key, model, Stored(result, _stamp(line), self._lines))
+
+    def _keep(self, key: str, model: str, stored: Stored) -> None:
+        self._versions[key].append(stored)
+        self.results[key] = stored.result
         self.models.add(model)
+
+    def versions(self, key: str) -> list[Stored]:
+        """Every result under a key, the oldest first."""
+        return self._versions.get(key, [])
+
+    def stamped(self, stamps: Mapping[str, str]) -> dict[str, Stored]:
+        """The very results that a run used, as far as they are still here."""
+        return {key: found for key, stamp in stamps.items() for found in self.versions(key) if found.stamp == stamp}
 
     def put(self, kind: str, name: str, value: Any) -> None:
         """Record an entry, unless it stands there already."""
         record = {"type": kind, "name": name, "value": value}
-        if self._entries[kind].get(name) != _line(record):
-            self._entries[kind][name] = self._append(record)
+        if name not in self._entries[kind] or self._entries[kind][name][0] != _line(record):
+            self._entries[kind][name] = self._append(record), self._lines
 
     def get(self, kind: str, name: str) -> Any:
-        line = self._entries[kind].get(name)
-        return orjson.loads(line)["value"] if line else None
+        return orjson.loads(self._entries[kind][name][0])["value"] if name in self._entries[kind] else None
+
+    def line_of(self, kind: str, name: str) -> int:
+        return self._entries[kind][name][1]
 
     def names(self, kind: str) -> list[str]:
         return list(self._entries[kind])
@@ -85,7 +109,7 @@ class Store:
     def _append(self, record: dict[str, Any]) -> bytes:
         assert self._file, "the store was opened for reading"
         line = _line(record)
-        header = b"" if self._versioned else _line({"type": "evalkit-store", "version": VERSION})
+        header = b"" if self._version == VERSION else _line({"type": "evalkit-store", "version": VERSION})
         rest = memoryview((b"\n" if self._torn else b"") + header + line)
         self._torn = True
         try:
@@ -93,39 +117,57 @@ class Store:
                 rest = rest[self._file.write(rest) :]
         except OSError as error:
             raise Stopped(f"Cannot write {self.path}: {error.strerror}. Finished calls are kept.") from None
-        self._torn, self._versioned = False, True
+        self._torn, self._version = False, VERSION
+        self._lines += 1
         return line
 
     def _load(self) -> None:
         damaged = []
         with reading(self.path), self.path.open("rb") as file:
-            for number, raw in enumerate(file, 1):
+            for raw in file:
+                self._lines += 1
                 self._torn = not raw.endswith(b"\n")
                 # Git and editors on Windows change line ends, and may add a byte-order mark.
                 line = raw.removeprefix(b"\xef\xbb\xbf").rstrip() + b"\n"
                 if line == _checksummed(line[:-_CHECKSUM_BYTES]):
                     self._take(orjson.loads(line), line)
                 elif line.strip():
-                    damaged.append(number)
+                    damaged.append(self._lines)
         if damaged:
             log.warning(f"{self.path}: line {some(damaged)} is damaged and was skipped. A run makes its call again.")
 
     def _take(self, record: dict[str, Any], line: bytes) -> None:
         kind = record["type"]
         if kind in _RESULT_TYPES:
-            fields: dict[str, Any] = {
-                name: tuple(v) if isinstance(v, list) else v for name, v in record["result"].items()
-            }
-            if "usage" in fields:
-                fields["usage"] = Usage(**fields["usage"])
-            self.results[record["key"]] = _RESULT_TYPES[kind](**fields)
-            self.models.add(record["model"])
+            result = _read_result(_RESULT_TYPES[kind], record["result"])
+            self._keep(record["key"], record["model"], Stored(result, _stamp(line), self._lines))
         elif kind != "evalkit-store":
-            self._entries[kind][record["name"]] = line
+            if not (kind == "vote" and self._has_later_vote(record)):
+                self._entries[kind][record["name"]] = line, self._lines
         elif record["version"] > VERSION:
             raise InputError(f"{self.path} has format version {record['version']}. Upgrade evalkit to open it.")
         else:
-            self._versioned = True
+            self._version = record["version"]
+
+    def _has_later_vote(self, record: dict[str, Any]) -> bool:
+        """In stores that were joined, the order of the lines says nothing about which vote was cast last."""
+        held = self.get("vote", record["name"])
+        return held is not None and held["time"] > record["value"]["time"]
+
+
+def _read_result(kind: type[Result], written: dict[str, Any]) -> Result:
+    fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in written.items()}
+    # Version 1 stored a server's counts unchecked, and its words about an overflow.
+    if "usage" in fields:
+        batched = fields["usage"].pop("batched")
+        fields["usage"] = Usage(**{name: token_count(n) for name, n in fields["usage"].items()}, batched=batched)
+    if kind is Failure:
+        fields["message"] = fields["message"].partition(" (")[0]
+    return kind(**fields)
+
+
+def _stamp(line: bytes) -> str:
+    return line.rpartition(b'"crc":"')[2][:8].decode()
 
 
 def _line(record: dict[str, Any]) -> bytes:

@@ -16,6 +16,7 @@ _INSIDE = r"['’ʼ\u200c\u200d\u00ad՚՛՜՞]"
 WORD = regex.compile(rf"{_LETTER}+(?:{_INSIDE}{_LETTER}+)*|[[{UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*", regex.V1)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _INVISIBLE = re.compile("[\u200b-\u200d\u00ad\ufeff՛՜՞]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
 
 def words(text: str) -> list[str]:
@@ -35,6 +36,12 @@ def fold(text: str) -> str:
 def encodable(text: str) -> str:
     """JSON can carry half a surrogate pair, which UTF-8 cannot: it becomes U+FFFD."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """One line, with control characters spelt out, so that they cannot act on a terminal or reorder a page."""
+    line = text.replace("\r\n", "\n").replace("\n", " ↵ ").replace("\t", " ")
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0]).strip("'"), line)
 
 
 def ends_mid_letter(text: str) -> bool:

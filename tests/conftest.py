@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ from click.testing import CliRunner
 from evalkit.backends import batches, remote
 from evalkit.cli import main
 from tests import models
-from tests.loopback import KEY, Server
+from tests.loopback import KEY, Refusal, Server
 
 ROOT = Path(__file__).parent.parent
 
@@ -83,6 +84,23 @@ def served_study(server, arms=("m-good", "m-poor"), judge="judge", count=8, **mo
     } | more
     write("study.yaml", study)
     return study
+
+
+def refuse(server, when, *refusal):
+    """The server refuses each call for which `when(number, body)` holds."""
+    numbers = itertools.count()
+
+    def before(body):
+        if when(next(numbers), body):
+            raise Refusal(*refusal)
+
+    server.before = before
+
+
+def published():
+    """All the text that a user might publish or commit."""
+    files = [*Path().glob("results/**/*.*"), *Path().glob("reports/**/*.*"), *Path().glob("README.md")]
+    return "\n".join(read(path) for path in files if ".scratch" not in path.parts)
 
 
 def program(name):

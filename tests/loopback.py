@@ -65,7 +65,9 @@ class Server(ThreadingHTTPServer):
         self.arm, self.judge = scripted.arm, scripted.sound_judge
         self.before = lambda body: None
         self.count_tokens = lambda messages: sum(len(m["content"].encode()) // 4 + 3 for m in messages)
-        self.owner = "llamacpp"
+        self.owner, self.listed = "llamacpp", "served"
+        # Changes an answer on its way out, and sends it a byte at a time with this pause.
+        self.rewrite, self.trickle = lambda answer: answer, 0
         self.calls, self.headers, self.input_tokens = [], [], 0
         self.batches, self.files, self.batches_end, self.batch_fate = {}, {}, True, lambda number: "succeeded"
         self.lock = threading.Lock()
@@ -198,6 +200,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         with suppress(OSError):
+            while self.server.trickle and self.command == "POST" and payload:
+                self.wfile.write(payload[:1])
+                payload = payload[1:]
+                time.sleep(self.server.trickle)
             self.wfile.write(payload)
 
     do_POST = do_GET
@@ -209,12 +215,13 @@ class Handler(BaseHTTPRequestHandler):
             demand(self.headers.get("anthropic-version"), "anthropic-version is required")
         match self.command, path:
             case "GET", ["models"]:
-                return {"data": [{"id": "served", "owned_by": server.owner, "created": time.time()}]}
+                return {"data": [{"id": server.listed, "owned_by": server.owner, "created": time.time()}]}
             case "POST", ["chat", "completions"]:
                 body = json.loads(raw)
                 keyed = self.headers.get("authorization") == f"Bearer {KEY}"
                 demand(keyed or not body["model"].startswith("gpt"), "invalid key", 401)
-                return server.chat_completion(body)
+                answer = server.chat_completion(body)
+                return server.rewrite(answer)
             case "POST", ["messages"]:
                 return server.message(json.loads(raw))
             case "POST", ["messages", "batches"]:

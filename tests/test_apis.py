@@ -2,26 +2,15 @@
 
 import json
 import time
-from itertools import count
 from pathlib import Path
 
 import pytest
 
 from evalkit.backends import anthropic
-from tests.conftest import cli, cli_json, read, rows, served_study, spawn, write
-from tests.loopback import KEY, THINKING_TOKENS, Refusal, Server
+from tests.conftest import cli, cli_json, read, refuse, rows, served_study, spawn, write
+from tests.loopback import KEY, THINKING_TOKENS, Server
 
 JUDGES = ["gpt-6.2-sol", "claude-opus-5-6"]
-
-
-def refuse(server, when, *refusal):
-    numbers = count()
-
-    def before(body):
-        if when(next(numbers), body):
-            raise Refusal(*refusal)
-
-    server.before = before
 
 
 def wins(summary):
@@ -101,19 +90,6 @@ def test_each_server_gets_its_own_names(server, kind, sent, gap):
     gaps = cli_json("run", "study.yaml")["sets"]["single"]["not_matched"]
     assert {name: server.calls[0][name] for name in sent} == sent and server.calls[0]["top_p"] == 1
     assert all(gap in str(own) if gap else own == {} for own in (gaps, planned))
-
-
-def test_a_server_that_drops_history_is_named(server):
-    server.count_tokens = lambda messages: min(len(messages), 9)
-    served_study(server, judge=None, sets={"chat": {"prompts": "en/chat", "limit": 1}})
-    cli("run", "study.yaml")
-    assert "the server dropped history" in read("reports/study.md")
-
-
-def test_input_that_does_not_fit_is_missing_and_never_cut(server):
-    refuse(server, lambda number, body: body["model"] == "judge", 400, "This model's maximum context length is 8")
-    served_study(server, count=2)
-    assert cli_json("run", "study.yaml")["sets"]["single"]["pairs"][0]["missing"] == 2
 
 
 def test_a_providers_key_never_goes_to_another_address(server, monkeypatch):
@@ -217,12 +193,6 @@ def test_a_run_killed_after_submitting_collects_and_never_submits_twice(server, 
     server.batches_end = True
     assert wins(cli_json("run", "study.yaml")) == 8
     assert len(server.batches) == 1
-
-
-def test_a_content_filter_is_a_refusal_and_the_run_ends(server):
-    refuse(server, lambda n, body: "response_format" in body and "number 1?" in str(body), 400, "code: content_filter")
-    served_study(server, count=3)
-    assert cli_json("run", "study.yaml")["sets"]["single"]["pairs"][0]["missing"] == 1
 
 
 def test_an_arms_overflow_is_tried_again_since_the_server_may_have_grown(server):

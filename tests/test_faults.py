@@ -103,7 +103,7 @@ def test_a_bad_server(server, clean, fault):
 def test_a_store_from_a_later_version_is_refused_untouched(server, monkeypatch):
     served_study(server, judge=None)
     with monkeypatch.context() as patch:
-        patch.setattr("evalkit.store.VERSION", 2)
+        patch.setattr("evalkit.store.VERSION", 99)
         cli("run", "study.yaml")
     before = read(STORE)
     assert "Upgrade evalkit" in cli("run", "study.yaml", status=2).stderr and read(STORE) == before

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -8,12 +9,14 @@ import pytest
 import torch
 import transformers
 
+from evalkit.backends.local.backend import Local
 from evalkit.backends.local.divergence import diverge, summarise
+from evalkit.calls import Reply
 from evalkit.stages.record import Limits
-from evalkit.summary.gate import _flag_findings, _judge_findings
+from evalkit.summary.gate import _judge_findings
 from evalkit.summary.pairs import Played, tally
 from tests import models, scripted
-from tests.conftest import cli, cli_json, read, write
+from tests.conftest import cli, cli_json, questions, read, write
 
 TEXT = """\
 The council will meet on Tuesday to discuss the new bridge over the river.
@@ -128,7 +131,25 @@ def test_a_trusted_judges_verdicts(played, verdicts):
     assert [verdict for verdict, _ in _judge_findings(tally(played), True, Limits(kl=1, margin=0.1))] == verdicts
 
 
-def test_only_a_significant_rise_in_flags_fails():
-    changes = {"loop": {"gained": 0, "lost": 20, "p_adjusted": 0}, "empty": {"gained": 3, "lost": 0, "p_adjusted": 1}}
-    changes["corrupt"] = {"gained": 12, "lost": 0, "p_adjusted": 0.002}
-    assert list(_flag_findings(changes)) == [("fail", "more corrupt replies than the reference (12 gained, 0 lost)")]
+@pytest.mark.parametrize(
+    ("gained", "lost", "verdict"),
+    [(0, 0, "pass"), (3, 3, "pass"), (0, 12, "pass"), (1, 0, "inconclusive"), (7, 0, "inconclusive"), (8, 0, "fail")],
+)
+def test_the_rule_on_flags(llama, monkeypatch, gained, lost, verdict):
+    """Two copies of one model, so that KL is zero, whose replies are spoilt on chosen prompts."""
+    serve = Local.serve
+
+    def spoilt(self, feed):
+        corrupt = range(gained) if self.spec.context else range(20, 20 + lost)
+        for call, result in serve(self, feed):
+            if isinstance(result, Reply):
+                number = int(re.search(r"\d+", call.request.prompt[0].content)[0])
+                result = Reply(f"That is number {number}" + " \ufffd here" * (number in corrupt), "stop")
+            yield call, result
+
+    monkeypatch.setattr(Local, "serve", spoilt)
+    arms = f"hf:{llama}", json.dumps({"model": f"hf:{llama}", "context": 999})
+    status = {"pass": 0, "fail": 1, "inconclusive": 4}[verdict]
+    (found,) = cli_json("gate", *arms, "--prompts", questions(40), "--max-tokens", 1, status=status)["candidates"]
+    assert found["verdict"] == verdict
+    assert (f"more corrupt replies than the reference ({gained} gained" in found["reasons"][0]) is (verdict != "pass")

@@ -1,10 +1,12 @@
 import json
+import re
 from dataclasses import fields
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evalkit.backends.local.backend import Local
 from evalkit.calls import Likelihoods, Reply
 from evalkit.judging.cases import Answer, Case, Question
 from evalkit.judging.masking import Mask
@@ -270,4 +272,24 @@ def test_a_trace_that_the_servers_template_opened_is_not_judged(server):
 def test_input_that_ollama_cut_is_missing(server):
     server.count_tokens = lambda messages: 4096
     served_study(server, judge=server.model("judge", server="ollama"), count=2)
-    assert run()[0]["pairs"][0]["missing"] == 2
+    assert cli_json("run", "study.yaml", status=3)["sets"]["single"]["pairs"][0]["missing"] == 2
+
+
+def test_a_local_judges_a_and_b_are_the_right_way_round(llama, monkeypatch):
+    """A judge that reads the prompt as a person would, and gives its label for the better answer the higher odds."""
+
+    def serve(self, feed):
+        while call := feed.take():
+            shown = dict(re.findall(r"<answer_([ab])>\n(.*?)\n<", call.request.prompt[0].content))
+            better = [f" {side.upper()}" for side, text in shown.items() if text.startswith("Right")]
+            logprobs = tuple(-0.1 if label in better else -3.0 for label in call.request.continuations)
+            yield call, Likelihoods(logprobs, (False,) * len(logprobs))
+
+    monkeypatch.setattr(Local, "serve", serve)
+    for name in ("Right", "Wrong"):
+        write(f"{name}.jsonl", [{"id": f"q{n}", "text": f"{name} {n}."} for n in range(8)])
+    for arms, record in ((["Right", "Wrong"], (8, 0)), (["Wrong", "Right"], (0, 8))):
+        study = {"arms": {name: f"file:{name}.jsonl" for name in arms}, "sets": {"single": questions(8)}}
+        write("study.yaml", study | {"judge": f"hf:{llama}"})
+        (pair,) = run()[0]["pairs"]
+        assert (pair["wins"], pair["losses"], pair["winner"]) == (*record, "Right")

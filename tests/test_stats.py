@@ -4,7 +4,7 @@ from scipy import stats
 
 from evalkit.stats.agreement import agreement, corrected_mean, krippendorff_alpha
 from evalkit.stats.intervals import bounded_mean, proportion, ratio
-from evalkit.stats.pairs import holm, length_controlled, smallest_detectable, units_to_settle
+from evalkit.stats.pairs import holm, length_controlled, smallest_detectable, units_needed
 from evalkit.stats.ratings import Game, bradley_terry
 from tests.conftest import cli, cli_json, write
 
@@ -56,8 +56,8 @@ def test_power_figures_deliver_their_power():
         return sum(stats.binom.pmf(k, n, share) for k in range(n // 2, n + 1) if stats.binomtest(k, n).pvalue <= 0.05)
 
     assert power(40, smallest_detectable(40)) == pytest.approx(0.8)
-    assert power(units_to_settle(13, 0, 7), 0.65) == pytest.approx(0.8, abs=0.04)
-    assert (smallest_detectable(5), units_to_settle(4, 1, 4)) == (None, None)
+    assert power(units_needed(0.65, 0), 0.65) == pytest.approx(0.8, abs=0.04)
+    assert smallest_detectable(5) is None
 
 
 def test_bradley_terry_recovers_odds_and_stays_finite():

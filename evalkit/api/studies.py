@@ -13,7 +13,7 @@ from evalkit.backends.base import Workspace
 from evalkit.errors import InputError
 from evalkit.files.io import from_folder
 from evalkit.files.yaml_file import Document, read_yaml
-from evalkit.report.files import write_results
+from evalkit.report.files import check_writable, write_results
 from evalkit.report.verdict import verdict
 from evalkit.runner.runner import Executor, Runner, in_this_process
 from evalkit.stages.pipeline import Pipeline
@@ -21,6 +21,7 @@ from evalkit.stages.record import Run
 from evalkit.store import Store
 from evalkit.study.load import changes, load_study, study_name
 from evalkit.summary.study import Analysis
+from evalkit.text import printable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -93,20 +94,26 @@ def run(study: StudyLike, out: PathLike = ".", *, max_cost: float | None = None,
 def execute(
     document: Document, out: Path, stages: Callable[[Pipeline], Run], max_cost: float | None, ray: str | None
 ) -> Results:
+    if max_cost is not None and not max_cost >= 0:
+        raise InputError(f"max_cost must be a number of dollars, 0 or more, not {max_cost}.")
     study = load_study(document)
+    check_writable(study.spec.name, out)
     own = (out / "results" / study.spec.name).resolve()
     for arm in study.spec.arms.values():
         if arm.provider == "file" and from_folder(document.path.parent, arm.target).resolve().parent == own:
             raise InputError(f"This run would overwrite {arm.target}. Copy it elsewhere, or change the study's 'name'.")
     with Store.writable(store_path(out)) as store, _executor(ray) as executor:
         runner = Runner(store, _workspace(document, out, study.spec.batch_size), max_cost, executor)
-        record = stages(Pipeline(study, document, runner))
+        record = stages(Pipeline(study, document, runner)).public()
         record.save(store)
         results = write(Analysis(record, store), out)
     if isinstance(runner.stop, InputError):
         raise runner.stop
-    for problem in record.problems:
-        log.warning(problem)
+    for problem in results.summary["problems"]:
+        log.warning(printable(problem))
+    said = [cause.server_said for cause in (runner.stop, *runner.failures.values()) if cause and cause.server_said]
+    for words in list(dict.fromkeys(said))[:3]:
+        log.warning(f"The server said: {printable(words)}")
     return results
 
 
@@ -133,7 +140,7 @@ def analyse(study: StudyLike, store: Store) -> Analysis:
         return Analysis(Run.load(store, str(study)), store)
     document = _document(study)
     record = Run.load(store, name := study_name(document))
-    if changed := changes(document, record.study):
+    if changed := changes(document, record.study, record.locations):
         raise InputError(
             f"{document.path} differs in its {', '.join(changed)} from the last run named '{name}'. "
             f"Run it again, or give '{name}' in place of the file to get that run."

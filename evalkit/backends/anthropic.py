@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from evalkit.backends.remote import Body, Remote
-from evalkit.calls import Generate, Reply, Result, Usage
+from evalkit.calls import Generate, Reply, Result, Usage, token_count
 from evalkit.text import encodable
 
 _FINISHES = {
@@ -15,6 +15,8 @@ _FINISHES = {
     "stop_sequence": "stop",
     "max_tokens": "length",
     "model_context_window_exceeded": "context",
+    # Anthropic's classifiers stop a reply in this way. The model's own refusal is an ordinary reply.
+    "refusal": "filtered",
 }
 
 
@@ -65,8 +67,10 @@ class Anthropic(Remote):
             return encodable("".join(block[kind] for block in response["content"] if block["type"] == kind))
 
         counts = response["usage"]
-        read, written = counts.get("cache_read_input_tokens") or 0, counts.get("cache_creation_input_tokens") or 0
-        usage = Usage(counts["input_tokens"] + read + written, counts["output_tokens"], read, written)
+        fresh, output = token_count(counts.get("input_tokens")), token_count(counts.get("output_tokens"))
+        read = token_count(counts.get("cache_read_input_tokens"))
+        written = token_count(counts.get("cache_creation_input_tokens"))
+        usage = Usage(fresh + read + written, output, read, written)
         reason = response["stop_reason"]
         return Reply(joined("text"), _FINISHES.get(reason, str(reason)), joined("thinking"), usage)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evalkit.calls import Call, Result, Sampling
+from evalkit.calls import Call, Request, Result, Sampling
 from evalkit.errors import EvalkitError
 from evalkit.files.io import from_folder
 from evalkit.study.models import ModelSpec
@@ -35,7 +35,8 @@ class Workspace:
 class Feed:
     """The calls that wait for one model. A result can add more: the next turn goes to the front."""
 
-    def __init__(self) -> None:
+    def __init__(self, model_id: str) -> None:
+        self.model_id = model_id
         self.waiting: deque[Call] = deque()
         # Provider batches that were submitted and not yet collected, with their calls' keys.
         self.batches: dict[str, list[str]] = {}
@@ -60,6 +61,14 @@ class Backend(ABC):
     @abstractmethod
     def serve(self, feed: Feed) -> Served:
         """Yield each result as it finishes, until the feed has no more."""
+
+    def version_1_fingerprint(self) -> dict[str, Any] | None:
+        """Where it was made in another way for version 1 of the store, whose results still count."""
+        return None
+
+    def fixes(self, request: Request) -> list[str]:
+        """The corrections to evalkit that change this request's result. They are part of its key."""
+        return []
 
     def recall(self, fingerprint: dict[str, Any]) -> None:  # noqa: B027
         """Take a stored fingerprint in place of one that cannot be learnt just now."""

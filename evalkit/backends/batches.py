@@ -36,8 +36,8 @@ class Endpoint(Protocol):
 
     def body(self, request: Generate) -> tuple[dict[str, Any], tuple[str, ...]]: ...
     def result(self, response: Any, body: dict[str, Any], unmatched: tuple[str, ...]) -> Result: ...
-    def adapt(self, message: str, body: dict[str, Any]) -> Result | None: ...
-    def redact(self, message: str) -> str: ...
+    def adapt(self, rejection: Failure, body: dict[str, Any]) -> Result | None: ...
+    def redact(self, said: str) -> str: ...
 
 
 def serve_in_batches(backend: Endpoint, api: BatchApi, feed: Feed) -> Served:
@@ -72,7 +72,7 @@ def serve_in_batches(backend: Endpoint, api: BatchApi, feed: Feed) -> Served:
                 yield call, result
             feed.note_batch(batch_id, [])
             for key in sorted(errors.keys() & sent.keys()):
-                outcome = backend.adapt(errors[key], bodies[key][0])
+                outcome = backend.adapt(Failure("it failed in a batch", server_said=errors[key]), bodies[key][0])
                 submissions[key] = submissions.get(key, 0) + (outcome is not None)
                 passing = isinstance(outcome, Failure) and outcome.kind == "error"
                 if outcome and (not passing or submissions[key] == SUBMISSIONS):

@@ -9,13 +9,13 @@ import orjson
 from evalkit.backends.base import Unreachable
 from evalkit.backends.remote import Body, Remote
 from evalkit.backends.thinking import split_reasoning
-from evalkit.calls import PENALTY_WINDOW, Failure, Generate, Reply, Result, Sampling, Usage
+from evalkit.calls import PENALTY_WINDOW, Failure, Generate, Reply, Result, Sampling, Usage, token_count
 from evalkit.text import encodable
 
 _OWNERS = {"llamacpp": "llama-server", "vllm": "vllm", "library": "ollama", "organization_owner": "lmstudio"}
 # What a model's entry says of its weights. Most servers fill `created` with the present time.
 _IDENTITY = ("id", "owned_by", "root", "parent", "meta", "max_model_len")
-_FINISHES = {"length": "length", "content_filter": "refusal"}
+_FINISHES = {"length": "length", "content_filter": "filtered"}
 
 
 class OpenAI(Remote):
@@ -35,7 +35,9 @@ class OpenAI(Remote):
     def fingerprint(self) -> dict[str, Any]:
         entry = {} if self.hosted else self._listed_entry()
         self.server = "openai" if self.hosted else self.spec.server or _OWNERS.get(str(entry.get("owned_by")))
-        names = (*_IDENTITY, "created") if self.server == "ollama" else _IDENTITY
+        names = (
+            (*_IDENTITY, "created") if self.server == "ollama" and entry.get("owned_by") != "llamacpp" else _IDENTITY
+        )
         return {
             "engine": self.server or "compatible server",
             "url": self.url,
@@ -50,17 +52,18 @@ class OpenAI(Remote):
 
     def _listed_entry(self) -> dict[str, Any]:
         if self.workspace.offline:
-            raise Unreachable(f"{self.url} was not asked")
-        with self.client(max_retries=3, timeout=min(self.spec.timeout, 30)) as client:
-            try:
-                listing = client.get("/models", cast_to=object)
-            except self.sdk.APIConnectionError:
-                raise Unreachable(f"nothing answers at {self.url}. Start the server, or correct 'base_url'.") from None
-            except self.sdk.APIStatusError as error:
-                if error.status_code in (404, 405, 501):
-                    return {}
-                self._raise_if_fatal(error.status_code, self.redact(str(error)))
-                raise Unreachable(self.redact(f"{self.url} is not ready: {error}")) from None
+            raise Unreachable(f"{self.public_url} was not asked")
+        try:
+            listing = self.get("/models")
+        except (self.sdk.APIConnectionError, TimeoutError, ValueError):
+            raise Unreachable(
+                f"nothing answers at {self.public_url}. Start the server, or correct 'base_url'."
+            ) from None
+        except self.sdk.APIStatusError as error:
+            if error.status_code in (404, 405, 501):
+                return {}
+            self._raise_if_fatal(error.status_code, said := self.redact(str(error)))
+            raise Unreachable(f"{self.public_url} is not ready (HTTP {error.status_code}).", said) from None
         match listing:
             case {"data": [*entries]} if all(isinstance(entry, dict) for entry in entries):
                 names = (self.spec.target, f"{self.spec.target}:latest")
@@ -106,10 +109,10 @@ class OpenAI(Remote):
         counts = response.get("usage") or {}
         details = counts.get("prompt_tokens_details") or {}
         usage = Usage(
-            counts.get("prompt_tokens") or 0,
-            counts.get("completion_tokens") or 0,
-            details.get("cached_tokens") or 0,
-            details.get("cache_write_tokens") or 0,
+            token_count(counts.get("prompt_tokens")),
+            token_count(counts.get("completion_tokens")),
+            token_count(details.get("cached_tokens")),
+            token_count(details.get("cache_write_tokens")),
         )
         return Reply(answer, finish, reasoning, usage)
 
@@ -119,7 +122,7 @@ class OpenAI(Remote):
             # Ollama cuts input to its context with no error, and the only sign is a count that fills the context.
             counted = result.usage.input
             if counted >= 2047 and 1 in (counted.bit_count(), (counted + 1).bit_count()):
-                return Failure(f"Ollama cut the input to its context of {counted} tokens", "overflow")
+                return Failure(f"Ollama cut the input to its context of {counted} tokens. Raise that", "overflow")
         return result
 
     def batch_api(self, client: Any) -> "_Batches":

@@ -1,23 +1,28 @@
 """What all HTTP models share: keys, concurrency, bounded retries, and adapting to rejected parameters."""
 
 import asyncio
+import json
 import os
 import random
 import re
 import time
 from abc import abstractmethod
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any, ClassVar
 
-from evalkit.backends.base import Backend, Feed, Served
+from evalkit.backends.base import Backend, Feed, Served, Unreachable
 from evalkit.backends.batches import BatchApi, serve_in_batches
+from evalkit.backends.thinking import split_reasoning
 from evalkit.calls import Call, Failure, Generate, Message, Reply, Result, Sampling
 from evalkit.errors import InputError, Stopped
+from evalkit.privacy import is_private_path, public_path, public_url
+from evalkit.text import digest, encodable
 
 ATTEMPTS = 6
 FIRST_WAIT = 0.5
@@ -30,6 +35,10 @@ _OVERFLOW = re.compile(
     r"context.(length|size|window)|prompt is too long|maximum model length|too.large\b.*request", re.I
 )
 _FILTERED = re.compile(r"content.(filter|policy|management)|invalid_prompt", re.I)
+# How llama.cpp's server fails on a reply that is not UTF-8. The first form quotes the reply, with U+FFFD in it.
+_INVALID_BYTES = re.compile(r"Failed to parse input at pos \d+: (.*\ufffd.*)|invalid UTF-8 byte at index", re.S)
+# A server may echo part of a key. Shorter runs of its letters are common words.
+_KEY_PART = 8
 
 Body = dict[str, Any]
 
@@ -45,9 +54,12 @@ class Remote(Backend):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.url = self.spec.base_url or self.hosted_url
+        self.public_url = public_url(self.url)
         self.hosted = self.url == self.hosted_url
         self.key_variable = self.spec.api_key_env or (f"{self.prefix}_API_KEY" if self.hosted else None)
         self.rejected: set[str] = set()
+        # Set after any time in which the server could have been started again unseen.
+        self.may_have_restarted = True
 
     @property
     @abstractmethod
@@ -87,6 +99,29 @@ class Remote(Backend):
         with _hidden_variables(() if self.hosted else (f"{self.prefix}_",)):
             return getattr(sdk, f"Async{name}" if asynchronous else name)(http_client=http, **options)
 
+    def get(self, path: str) -> Any:
+        """One small document. The SDK's own timeout is for each read, which a trickle never reaches."""
+
+        async def fetch() -> Any:
+            limit = min(self.spec.timeout, 30)
+            async with self.client(asynchronous=True, max_retries=3) as client, asyncio.timeout(limit + 5):
+                return await client.get(path, cast_to=object, options={"timeout": limit})
+
+        # On a thread, because a notebook has an event loop running already.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, fetch()).result()
+
+    def ask_name(self) -> str:
+        """The name under which the model answers just now, from one very short reply."""
+        if self.workspace.offline:
+            raise Unreachable(f"{self.public_url} was not asked")
+        feed = Feed("")
+        feed.waiting.append(Call("name", Generate((Message("user", "Hello"),), Sampling(max_tokens=16))))
+        ((_, result),) = self._serve_concurrently(feed)
+        if not isinstance(result, Reply):
+            raise Unreachable(f"{self.public_url} gives no reply. Start the server, or correct 'base_url'.")
+        return result.answered_as
+
     def body(self, request: Generate) -> tuple[Body, tuple[str, ...]]:
         body, unmatched = self.parameters(request)
         for name in sorted(self.rejected & body.keys()):
@@ -101,24 +136,30 @@ class Remote(Backend):
         try:
             result = self.read(response)
         except (LookupError, TypeError, AttributeError):
-            return Failure(self.redact(f"{self.url} answered with something other than a reply: {response}"))
+            message = f"{self.public_url} answered with something other than a reply"
+            return Failure(message, server_said=self.redact(str(response)))
         if not isinstance(result, Reply):
             return result
         sent = {name: value for name, value in body.items() if name not in self.essential}
-        return replace(result, setup=sent, unmatched=unmatched)
+        return replace(result, setup=sent, unmatched=unmatched, answered_as=_served_name(response))
 
-    def redact(self, message: str) -> str:
-        hidden = message.replace(self._key, "[key]") if self.key_variable and self._key else message
-        return " ".join(hidden.split())[:400]
+    def redact(self, said: str) -> str:
+        """A server's words, fit for the terminal."""
+        said = " ".join(encodable(said).split())[:1000].replace(self.url, self.public_url)
+        key = self._key if self.key_variable else ""
+        parts = {key[start : start + _KEY_PART] for start in range(max(1, len(key) - _KEY_PART + 1))} - {""}
+        return re.sub(r"[\w*.+/=-]+", lambda word: "[key]" if any(p in word[0] for p in parts) else word[0], said)[:400]
 
     def serve(self, feed: Feed) -> Served:
+        self.may_have_restarted = True
         if self.spec.batch or any(feed.batches.values()):
             with self.client(max_retries=ATTEMPTS) as client:
                 try:
                     yield from serve_in_batches(self, self.batch_api(client), feed)
                 except self.sdk.APIError as error:
-                    self._raise_if_fatal(getattr(error, "status_code", 0), self.redact(str(error)))
-                    raise Stopped(self.redact(f"{self.spec.model}: the batch API failed: {error}")) from None
+                    said = self.redact(str(error))
+                    self._raise_if_fatal(getattr(error, "status_code", 0), said)
+                    raise Stopped(f"{self.spec.model}: the batch API failed.", said) from None
         yield from self._serve_concurrently(feed)
 
     def _serve_concurrently(self, feed: Feed) -> Served:
@@ -160,8 +201,10 @@ class Remote(Backend):
                 if isinstance(result, _GaveUp):
                     failures += 1
                     if failures >= FAILURES_IN_A_ROW:
-                        fatal = fatal or Stopped(f"{self.spec.model} keeps failing: {result}")
-                    yield call, Failure(str(result))
+                        fatal = fatal or Stopped(
+                            f"{self.spec.model} keeps failing: {result.failure.message}.", result.failure.server_said
+                        )
+                    yield call, result.failure
                 elif isinstance(result, Exception):
                     # Start nothing new, but keep what is in flight: it is paid for.
                     fatal = fatal or result
@@ -183,54 +226,81 @@ class Remote(Backend):
             body, unmatched = self.body(call.request)
             wait = 0.0
             try:
-                # The typed methods walk every body against their type hints, which costs more than the call.
-                return self.result(await client.post(self.path, body=body, cast_to=object), body, unmatched)
+                async with asyncio.timeout(self.spec.timeout):
+                    # The typed methods walk every body against their type hints, which costs more than the call.
+                    raw = await client.post(self.path, body=body, cast_to=bytes)
+                return self.result(json.loads(raw.decode(errors="replace")), body, unmatched)
             except self.sdk.APIStatusError as error:
-                status, message = error.status_code, self.redact(f"HTTP {error.status_code}: {error.body}")
-                self._raise_if_fatal(status, message)
+                if corrupt := _corrupt_reply(error.status_code, error.body, unmatched):
+                    return corrupt
+                status = error.status_code
+                failure = Failure(f"the server answered with HTTP {status}", server_said=self.redact(str(error.body)))
+                self._raise_if_fatal(status, failure.server_said)
                 if status not in (408, 409, 429) and status < 500:
-                    if result := self.adapt(message, body):
+                    if result := self.adapt(failure, body):
                         return result
                     continue
                 wait = _retry_after(error.response.headers.get("retry-after", ""))
-            except (self.sdk.APIConnectionError, ValueError) as error:
-                message = self.redact(f"no answer from {self.url} ({error})")
+            except (TimeoutError, self.sdk.APITimeoutError):
+                failure = Failure(f"no whole answer from {self.public_url} in {self.spec.timeout:g} s. Raise 'timeout'")
+            except (self.sdk.APIConnectionError, ValueError):
+                failure = Failure(f"no answer from {self.public_url}")
+            self.may_have_restarted = True
             if wait > LONGEST_WAIT:
-                raise Stopped(f"{self.spec.model} asks for a wait of {wait:.0f} s: {message}")
+                raise Stopped(f"{self.spec.model} asks for a wait of {wait:.0f} s.", failure.server_said)
             if (attempt := next(attempts)) == ATTEMPTS:
-                raise _GaveUp(message)
+                raise _GaveUp(failure)
             await asyncio.sleep(max(wait, FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.5, 1)))
 
-    def adapt(self, message: str, body: Body) -> Result | None:
+    def adapt(self, rejection: Failure, body: Body) -> Result | None:
         """Drop the parameter that a rejection names, so that the call can be made again. Otherwise give its result."""
+        message = rejection.server_said
         if _FILTERED.search(message):
-            return Reply("", "refusal")
+            return Reply("", "filtered")
         if _OVERFLOW.search(message):
-            return Failure(f"the input does not fit the model's context ({message})", "overflow")
+            return Failure("the input does not fit the model's context. Raise that on the server", "overflow", message)
         optional = body.keys() - self.essential - {"max_completion_tokens"}
         named = {name: found.start() for name in optional if (found := re.search(rf"\b{name}\b", message))}
         # Only a message that offers the newer name is about the limit's name, and not about its size.
         if "max_completion_tokens" not in message:
             named.pop("max_tokens", None)
         if not named:
-            return Failure(message)
+            return rejection
         self.rejected.add(min(named, key=named.__getitem__))
         return None
 
-    def _raise_if_fatal(self, status: int, message: str) -> None:
-        model = self.spec.model
-        if status == 402 or _SPENT.search(message):
-            raise Stopped(f"{model}: the quota or credit is spent ({message}). Top it up.")
+    def _raise_if_fatal(self, status: int, said: str) -> None:
+        model, url = self.spec.model, self.public_url
+        if status == 402 or _SPENT.search(said):
+            raise Stopped(f"{model}: the quota or credit is spent. Top it up.", said)
         if status in (401, 403):
             fix = f"Check {self.key_variable}." if self.key_variable else "Name its key's variable with 'api_key_env'."
-            # Some servers echo part of the key in this message.
-            raise InputError(f"{model}: {self.url} refused the key (HTTP {status}). {fix}")
+            raise InputError(f"{model}: {url} refused the key (HTTP {status}). {fix}")
         if status == 404 or 300 <= status < 400:
-            raise InputError(f"{model} is not at {self.url} ({message}). Check the model's name and 'base_url'.")
+            raise InputError(f"{model} is not at {url} (HTTP {status}). Check the model's name and 'base_url'.", said)
 
 
+@dataclass
 class _GaveUp(Exception):
     """A call has used up its attempts."""
+
+    failure: Failure
+
+
+def _served_name(response: Any) -> str:
+    """Some servers name a model by its file's path. Its hash then stands in for the folders."""
+    name = encodable(str(response.get("model") or ""))
+    return f"{public_path(name)}#{digest(name)[:8]}" if is_private_path(name) else name
+
+
+def _corrupt_reply(status: int, error: Any, unmatched: tuple[str, ...]) -> Reply | None:
+    """Bytes that are no text are the model's fault. As a failure, or after a retry, they would escape the count."""
+    while isinstance(error, dict):
+        error = error.get("error") or error.get("message")
+    if status != 500 or not (found := _INVALID_BYTES.search(str(error))):
+        return None
+    answer, reasoning = split_reasoning(encodable(found[1] or "\ufffd"))
+    return Reply(answer, "stop", reasoning, unmatched=unmatched)
 
 
 def _retry_after(header: str) -> float:

@@ -4,17 +4,22 @@ import gc
 import logging
 import os
 import sys
+import traceback
 from typing import Any
 
 import click
 
 from evalkit.cli import files, studies
+from evalkit.cli.streams import protect_streams
 from evalkit.errors import EvalkitError, Stopped
+
+# Python's own status for a crash is 1, which here says that a gate failed.
+CRASHED = 5
 
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from evalkit.report.render import printable
+        from evalkit.text import printable
 
         # Looked up each time, because a progress display replaces it.
         print(printable(record.getMessage()), file=sys.stderr)
@@ -24,10 +29,11 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def main(self, *args: Any, **options: Any) -> Any:
+        protect_streams()
+        return super().main(*args, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
-        # Welsh and Nepali must survive an ASCII locale and a Windows pipe.
-        for stream in (sys.stdout, sys.stderr):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
         # Starting a thread for each core costs more than our small matrices gain.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Imports and results are millions of objects that all stay alive, so looking for garbage often is wasted.
@@ -40,8 +46,6 @@ class _Commands(click.Group):
         except EvalkitError as error:
             log.error(f"Error: {error}")
             ctx.exit(error.status)
-        except BrokenPipeError:
-            raise
         except OSError as error:
             # From a library's own files, as when the disk is full.
             log.error(f"Error: {error}. Finished calls are kept: fix that and run again.")
@@ -49,6 +53,13 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             log.error("Interrupted. Finished calls are kept, and running again continues.")
             ctx.exit(Stopped.status)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except Exception:
+            for line in traceback.format_exc().splitlines():
+                log.error(line)
+            log.error("Error: this is a fault in evalkit. Finished calls are kept.")
+            ctx.exit(CRASHED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -57,7 +68,7 @@ def main() -> None:
     """Compare language models blind, in any language.
 
     Exit status: 0 done, 1 a gate failed, 2 bad input or set-up, 3 incomplete (running again continues), 4 a gate was
-    inconclusive.
+    inconclusive, 5 a fault in evalkit.
     """
 
 

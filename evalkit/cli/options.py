@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,19 @@ import click
 
 Command = Callable[..., Any]
 PATH = click.Path(path_type=Path)
-COUNT = click.IntRange(min=1)
+
+
+class Number(click.FloatRange):
+    """click's ranges let NaN through, because no comparison with it is true."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
+COUNT = click.IntRange(min=1, max=10**9)
 COUNT.name = "n"
 
 
@@ -28,6 +41,6 @@ def lang(help: str, default: str | None = None) -> Callable[[Command], Command]:
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 out = click.option("--out", type=PATH, default=".", help="Where results/ and reports/ go.  [default: here]")
 max_cost = click.option(
-    "--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop before new API calls could cost more."
+    "--max-cost", type=Number(min=0), metavar="USD", help="Stop before new API calls could cost more."
 )
 ray = click.option("--ray", metavar="ADDRESS", help="Spread the work over a Ray cluster, or 'local' to start one.")

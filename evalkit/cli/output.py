@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 from typing import Any
 
@@ -9,13 +10,17 @@ import click
 
 from evalkit.files.io import to_json
 from evalkit.report import numbers, tables
-from evalkit.report.render import Table, printable
+from evalkit.report.render import Table
+from evalkit.text import printable
+
+# JSON may leave these as they are, but terminals act on them.
+_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 
 log = logging.getLogger(__name__)
 
 
 def print_json(value: Any, indent: bool = True) -> None:
-    sys.stdout.buffer.write(to_json(value, indent))
+    sys.stdout.buffer.write(_CONTROLS.sub(lambda found: b"\\u%04x" % found[0][-1], to_json(value, indent)))
 
 
 def print_line(text: str) -> None:

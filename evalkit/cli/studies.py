@@ -179,7 +179,7 @@ def review(study: str, files: tuple[Path, ...], importing: bool, limit: int, out
 @click.option("--max-tokens", type=options.COUNT, default=256, show_default=True, help="The longest reply.")
 @click.option(
     "--max-kl",
-    type=click.FloatRange(min=0, min_open=True),
+    type=options.Number(0, 10**9, min_open=True),
     default=0.05,
     show_default=True,
     metavar="NATS",
@@ -188,7 +188,7 @@ def review(study: str, files: tuple[Path, ...], importing: bool, limit: int, out
 @click.option("--judge", multiple=True, metavar="MODEL", help="Also test blind that a candidate is no worse.")
 @click.option(
     "--margin",
-    type=click.FloatRange(0, 0.5),
+    type=options.Number(0, 0.5),
     default=0.1,
     show_default=True,
     metavar="SHARE",

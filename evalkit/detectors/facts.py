@@ -1,10 +1,14 @@
 """Checkable facts, which need no judge."""
 
-import re
 import unicodedata
 from dataclasses import dataclass
 
+import regex
+
 from evalkit.text import fold, normalise
+
+# Some patterns take for ever on some texts. An ordinary one takes microseconds.
+PATTERN_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -13,18 +17,21 @@ class Expect:
     not_contains: tuple[str, ...] = ()
     pattern: str | None = None
 
-    def met_by(self, reply: str) -> bool:
+    def met_by(self, reply: str) -> bool | None:
+        """None if the pattern took too long to tell."""
         folded = fold(reply)
-        return (
-            bool(folded.strip())
-            and all(fold(part) in folded for part in self.contains)
-            and not any(fold(part) in folded for part in self.not_contains)
-            and (self.pattern is None or _matches(self.pattern, reply))
-        )
+        if not folded.strip() or any(fold(part) in folded for part in self.not_contains):
+            return False
+        if not all(fold(part) in folded for part in self.contains):
+            return False
+        return self.pattern is None or _matches(self.pattern, reply)
 
 
-def _matches(pattern: str, reply: str) -> bool:
+def _matches(pattern: str, reply: str) -> bool | None:
     # Full normalisation could break a pattern: it turns ？ into ? and empties [՞].
     composed = unicodedata.normalize("NFC", pattern).replace("’", "'")
     forms = (normalise(reply), unicodedata.normalize("NFC", reply).replace("’", "'"))
-    return any(re.search(composed, form, re.I) for form in forms)
+    try:
+        return any(regex.search(composed, form, regex.I, timeout=PATTERN_SECONDS) for form in forms)
+    except TimeoutError:
+        return None

@@ -124,7 +124,7 @@ def passes(kind: str, sound_outcome: float) -> bool:
     return sound_outcome != LOSS if kind in _ADDITIONS else sound_outcome == WIN
 
 
-def is_trusted(passed_by_kind: Mapping[str, Sequence[bool]]) -> bool | None:
+def is_trusted(passed_by_kind: Mapping[str, Sequence[bool]], missing: int = 0) -> bool | None:
     """None where the controls are too few or too mixed to tell, or where a planted kind got no verdict."""
     everything = list(chain.from_iterable(passed_by_kind.values()))
     overall = proportion(sum(everything), len(everything))
@@ -134,4 +134,6 @@ def is_trusted(passed_by_kind: Mapping[str, Sequence[bool]]) -> bool | None:
     highs = (proportion(sum(passed), len(passed)).high or 1 for passed in [*passed_by_kind.values(), additions])
     if overall.high < PASS_RATE or min(highs) < KIND_PASS_RATE:
         return False
-    return True if overall.low >= PASS_RATE and all(passed_by_kind.values()) else None
+    # Trust must not rest on the controls that got no verdict.
+    at_worst = proportion(sum(everything), len(everything) + missing).low or 0
+    return True if at_worst >= PASS_RATE and all(passed_by_kind.values()) else None

@@ -20,7 +20,7 @@ class Criterion(Frozen):
     # A reply in another language than the one requested gets 1.
     needs_language: bool = False
     # Where it is not applicable follows from the prompt alone, so that every arm is scored on the same items.
-    from_turn: int = Field(1, ge=1)
+    from_turn: int = Field(1, ge=1, lt=2**63)
     categories: tuple[str, ...] = ()
 
     @model_validator(mode="after")

@@ -8,7 +8,7 @@ from evalkit.errors import InputError, suggest
 from evalkit.files.io import reading, write_text
 from evalkit.report.files import markdown
 from evalkit.report.model_index import OURS, with_results
-from evalkit.summary.pairs import Json
+from evalkit.summary.pairs import MAX_MISSING, Json, mostly_there
 
 _FRONT_MATTER = re.compile(r"\A(\ufeff?\s*---[ \t]*\r?\n)(.*?)(^---[ \t]*\r?$)", re.S | re.M)
 
@@ -29,7 +29,9 @@ def update_card(path: Path, summary: Json, arm: str | None) -> bool:
         name = (
             summary["arms"][arm]["model"].partition(":")[2].rstrip("/").rpartition("/")[2] if arm else summary["name"]
         )
-        card = _with_metadata(card, name, list(_results(summary, arm)), newline, path)
+        # Metadata has no room for a caveat, and it is what leaderboards and scripts read.
+        results = list(_results(summary, arm)) if summary["complete"] else []
+        card = _with_metadata(card, name, results, newline, path)
     if card != old:
         write_text(path, card)
     return card != old
@@ -82,7 +84,9 @@ def _results(summary: Json, own_arm: str | None) -> Iterator[Json]:
 
 def _set_metrics(arm: Json, summary: Json) -> Iterator[tuple[str, float | None]]:
     for name in ("in_language", "collapses", "facts"):
-        yield f"{name}_rate", arm["rates"][name]["mean"]
-    # Metadata has no room for a caveat, so only a judge that passed its controls gets in.
+        rate = arm["rates"][name]
+        if rate["unknown"] <= MAX_MISSING * rate["replies_due"]:
+            yield f"{name}_rate", rate["mean"]
     for criterion, figure in arm["scores"].items() if summary["judge"]["trusted"] else ():
-        yield criterion, figure["mean"]
+        if mostly_there(figure):
+            yield criterion, figure["mean"]

@@ -40,6 +40,8 @@ def _judge(summary: Json) -> Iterator[str]:
     if not judge["models"]:
         return
     yield "The judge is a model, not a native speaker. Controls test basic soundness, and are no evidence about idiom."
+    if judge["missing_causes"]:
+        yield f"Why controls have no verdict: {_causes(judge['missing_causes'])}."
     if judge["local"]:
         yield "The judge is a local model, read from its label probabilities. Small judges are weak."
     if (bias := judge["first_shown_won"])["n"] and not bias["low"] <= 0.5 <= bias["high"]:
@@ -50,12 +52,18 @@ def _judge(summary: Json) -> Iterator[str]:
             yield f"The judge is from the same family as {some(related)} ({family}), and may favour its own kind."
 
 
+def _causes(counts: dict[str, int]) -> str:
+    return "; ".join(f"{cause} ({count})" for cause, count in counts.items())
+
+
 def _set(name: str, figures: Json, in_gate: bool) -> Iterator[str]:
     size = plural(figures["n"], figures["unit"])
     if figures["descriptive"]:
         yield f"{name} has {size}, too few for a test: its figures are descriptive only."
     elif figures["n"] < _SMALL and figures["pairs"]:
         yield f"{name} has only {size}, so a modest difference can be missed."
+    if figures["repeats"]:
+        yield f"{name} also has {plural(figures['repeats'], 'repeat')} of its {figures['unit']}s. Repeats count once."
     for arm, gaps in figures["not_matched"].items():
         yield f"Not matched on {name}, for {arm}: {'; '.join(gaps)}."
     arms = figures["arms"]
@@ -73,11 +81,17 @@ def _set(name: str, figures: Json, in_gate: bool) -> Iterator[str]:
         "Replies left out of 'in language' as too short or unclear": {
             arm: own["language_undetermined"] for arm, own in arms.items()
         },
+        "Facts left out because their pattern took too long": {
+            arm: own["facts"]["undecided"] for arm, own in arms.items()
+        },
         "Replies with a self-description masked for the judge": {arm: own["masked"] for arm, own in arms.items()},
     }
     for what, by_name in counts.items():
         if listed := [f"{who} {n}" for who, n in by_name.items() if n]:
             yield f"{what}, on {name}: {some(listed)}."
+    for what, causes in figures["missing_causes"].items():
+        if causes:
+            yield f"Why {what} are missing, on {name}: {_causes(causes)}."
     languages = [item for own in arms.values() for item in own["by_lang"].items()]
     known = {lang for lang, part in languages if part["language_checked"] or part["language_undetermined"]}
     if unchecked := sorted({lang for lang, part in languages if part["replies"]} - known):

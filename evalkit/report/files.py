@@ -1,9 +1,12 @@
 """Writing a run's results and report."""
 
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from evalkit.errors import InputError
 from evalkit.files.io import write_json, write_jsonl, write_text
 from evalkit.report import examples, numbers, plots, run_tables, tables
 from evalkit.report.caveats import caveats
@@ -13,6 +16,8 @@ from evalkit.report.verdict import judge_standing, verdict
 from evalkit.summary.pairs import Json
 from evalkit.summary.study import Analysis
 
+# File systems allow 255 bytes, and a file's name grows while it is being written.
+_LONGEST_NAME = 235
 _NOTES = {True: "", False: " (judge not trusted)", None: " (provisional)"}
 
 
@@ -34,6 +39,24 @@ def markdown(template: str, summary: Json, **values: Any) -> str:
 
 def _note(judge: Json) -> str:
     return _NOTES[judge["trusted"]] if judge["models"] else ""
+
+
+def check_writable(name: str, out: Path) -> None:
+    """Before any work is done, and not after it."""
+    if name.casefold() in ("store.jsonl", "store.lock"):
+        raise InputError(f"'{name}' is the name of one of evalkit's own files. Give the study another 'name'.")
+    if len(name.encode()) > _LONGEST_NAME:
+        raise InputError(f"The study's name is too long for a file. Give it a 'name' of {_LONGEST_NAME} bytes at most.")
+    if (report := out / "reports" / f"{name}.md").is_dir():
+        raise InputError(f"{report} is a folder, where the report must go. Give the study another 'name'.")
+    for folder in (out / "results" / name, out / "reports" / name):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise InputError(f"Cannot write in {folder}: {error.strerror}. Change the 'name' or --out.") from None
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def write_results(analysis: Analysis, out: Path) -> Path:

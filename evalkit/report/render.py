@@ -8,18 +8,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+from evalkit.text import printable
+
 _MARKUP = re.compile(
     r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]+(?=\s|$)|(?<=\s)#(?=#*$)|:(?=//|\w+:(?!\w))|(?<=www)\.|@(?=\w+\.)"
 )
 _LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-
-
-def printable(text: str) -> str:
-    """One line, with control characters spelt out, so that they cannot act on a terminal or reorder a page."""
-    line = text.replace("\r\n", "\n").replace("\n", " ↵ ").replace("\t", " ")
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0]).strip("'"), line)
 
 
 def markdown_text(text: str) -> str:

@@ -110,7 +110,7 @@ def pair_checks(entries: list[Json]) -> Table:
 
     columns = {
         "Smallest detectable split": lambda p: f"{s:.0%}:{1 - s:.0%}" if (s := p["smallest_detectable"]) else NONE,
-        "n to settle": lambda p: number(p["n_to_settle"], ","),
+        "n for a new study": lambda p: number(p["n_for_new_study"], ","),
         "Longer answer won": lambda p: (
             f"{interval(p['longer_won'], '.0%')}, n={p['longer_won']['n']}" if p["longer_won"]["n"] else NONE
         ),

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from evalkit.errors import some
 from evalkit.report.numbers import interval, number, p_value, plural, record
 from evalkit.stats.intervals import ALPHA
-from evalkit.summary.pairs import Json
+from evalkit.stats.pairs import PLANNED_SHARE
+from evalkit.summary.pairs import Json, mostly_there
 
 # With more pairs than this, those that cannot be told apart share one sentence.
 _PAIRS_SPELT_OUT = 3
@@ -25,6 +26,8 @@ def verdict(summary: Json) -> list[str]:
             sentences += _pairs(name, figures, provisional=judge["trusted"] is None)
         sentences.append(_flags(name, figures))
         sentences += _people(name, figures)
+    if judge["trusted"] is not False:
+        sentences += _advice(summary["sets"])
     return sentences + list(_suites(summary["suite"]))
 
 
@@ -41,26 +44,44 @@ def judge_standing(judge: Json) -> str:
 
 
 def _pairs(name: str, figures: Json, provisional: bool) -> Iterator[str]:
-    unit, undecided = figures["unit"], [pair for pair in figures["pairs"] if not pair["winner"]]
+    unit, undecided = figures["unit"], []
     for pair in figures["pairs"]:
         if pair["winner"]:
             yield _win(name, pair, figures, provisional)
+        elif not pair["n"]:
+            yield f"On {name}, {pair['a']} and {pair['b']} have no verdicts: all {pair['missing']} are missing."
+        elif pair["hangs_on_missing"]:
+            yield (
+                f"On {name}, nothing can be said of {pair['a']} against {pair['b']} ({_result(pair)}): "
+                "the missing verdicts could decide it."
+            )
+        else:
+            undecided.append(pair)
     if len(undecided) > _PAIRS_SPELT_OUT:
         names = some(f"{pair['a']} and {pair['b']}" for pair in undecided)
         finding = f"too few {unit}s for a test" if figures["descriptive"] else "no detectable difference"
         yield f"On {name}, {finding} between {names}."
         return
     for pair in undecided:
-        result = f"{record(pair)} in wins, ties and losses{_missing(pair)}"
-        if not pair["n"]:
-            yield f"On {name}, {pair['a']} and {pair['b']} have no verdicts: all {pair['missing']} are missing."
-        elif pair["descriptive"]:
+        if pair["descriptive"]:
             few = plural(pair["n"], unit)
-            yield f"On {name}, {pair['a']} against {pair['b']} is {result}: descriptive only, from {few}."
+            yield f"On {name}, {pair['a']} against {pair['b']} is {_result(pair)}: descriptive only, from {few}."
         else:
-            settle = f" About {plural(pair['n_to_settle'], unit)} would settle it." if pair["n_to_settle"] else ""
             test = f"p = {p_value(pair['p_adjusted'])}"
-            yield f"On {name}, no detectable difference between {pair['a']} and {pair['b']} ({result}; {test}).{settle}"
+            yield f"On {name}, no detectable difference between {pair['a']} and {pair['b']} ({_result(pair)}; {test})."
+
+
+def _result(pair: Json) -> str:
+    return f"{record(pair)} in wins, ties and losses{_missing(pair)}"
+
+
+def _advice(sets: Json) -> Iterator[str]:
+    sizes = [pair["n_for_new_study"] for figures in sets.values() for pair in figures["pairs"]]
+    if needed := min(filter(None, sizes), default=0):
+        yield (
+            "Adding prompts until a winner appears finds false winners. To look for a smaller difference, plan one new "
+            f"study on new prompts, and accept its answer: a {PLANNED_SHARE:.0%} preference needs {needed:,} or more."
+        )
 
 
 def _missing(pair: Json) -> str:
@@ -81,12 +102,12 @@ def _win(name: str, pair: Json, figures: Json, provisional: bool) -> str:
         f"it won {wins}, tied {pair['ties']} and lost {losses} of {plural(pair['n'], figures['unit'])}"
         f"{_missing(pair)}, a win rate of {interval(rate, '.0%')}, p {'= ' * (test[0] != '<')}{test}."
     )
-    dropped = figures["arms"][loser]["dropped_history"]
     leads = [
         f"{d['measure']} ({number(sign * d['mean'], '+.1f')})"
         for d in figures["differences"]
         if (d["a"], d["b"], d["kind"]) == (pair["a"], pair["b"], "score") and d["n"]
-        if min(sign * d["low"], sign * d["high"]) > 0 and not (dropped and d["measure"] == "memory")
+        if min(sign * d["low"], sign * d["high"]) > 0
+        if all(mostly_there(figures["arms"][arm]["scores"][d["measure"]]) for arm in (winner, loser))
     ]
     if leads:
         sentence += f" In the exploratory scores it leads on {', '.join(leads)}."
@@ -94,8 +115,6 @@ def _win(name: str, pair: Json, figures: Json, provisional: bool) -> str:
         sentence += (
             f" Cut replies could explain this: without the {pair['cut']} pairs that have one, the lead is unproven."
         )
-    if dropped:
-        sentence += f" The server dropped some of {loser}'s history, which could explain this."
     return sentence
 
 
@@ -103,7 +122,7 @@ def _flags(name: str, figures: Json) -> str:
     def own(arm: Json) -> str:
         language = f", {arm['in_language']} of {arm['language_checked']} in language" if arm["language_checked"] else ""
         echoes = f", {arm['flags']['echo']} only repeated the prompt" if arm["flags"]["echo"] else ""
-        return f"{arm['collapses']} of {plural(arm['replies'], 'reply')} collapsed{language}{echoes}"
+        return f"{arm['collapses']} of {plural(arm['replies'], 'reply')} collapsed{language}{echoes}{_missing(arm)}"
 
     return f"Without a judge, on {name}: " + "; ".join(f"{arm}, {own(f)}" for arm, f in figures["arms"].items()) + "."
 

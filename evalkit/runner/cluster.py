@@ -53,18 +53,18 @@ class Worker:
     model_id = ""
 
     def serve(
-        self, spec: ModelSpec, workspace: Workspace, model_id: str, calls: list[Call]
+        self, spec: ModelSpec, workspace: Workspace, model_id: str, fingerprint_hash: str, calls: list[Call]
     ) -> list[tuple[Call, Result]] | EvalkitError:
         try:
             if self.backend is None or self.model_id != model_id:
                 if self.backend:
                     self.backend.close()
                 self.backend, self.model_id = backends.create(spec, workspace), model_id
-            if digest(self.backend.fingerprint()) != model_id:
+            if digest(self.backend.fingerprint()) != fingerprint_hash:
                 raise InputError(
                     f"A Ray worker has other files or library versions for {spec.model} than this machine."
                 )
-            feed = Feed()
+            feed = Feed(model_id)
             feed.waiting.extend(calls)
             return [(Call(call.key, None), result) for call, result in self.backend.serve(feed)]
         except EvalkitError as error:
@@ -148,6 +148,5 @@ class RayExecutor:
         spec, workspace = model.backend.spec, model.backend.workspace
         # A worker could choose another dtype than this machine did.
         spec = spec.model_copy(update={"dtype": model.fingerprint.get("dtype")})
-        return slot.actor.serve.remote(
-            spec, replace(workspace, folder=workspace.folder.resolve()), model.id, slot.shard
-        )
+        workspace = replace(workspace, folder=workspace.folder.resolve())
+        return slot.actor.serve.remote(spec, workspace, model.id, digest(model.fingerprint), slot.shard)

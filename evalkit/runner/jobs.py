@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from evalkit.backends.base import Backend
 from evalkit.calls import Request, Result
+from evalkit.keys import request_key
 from evalkit.runner.prices import Price, find_price
-from evalkit.text import digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,17 +17,14 @@ class Model:
 
     backend: Backend
     fingerprint: dict[str, Any]
-
-    @cached_property
-    def id(self) -> str:
-        return digest(self.fingerprint)
+    id: str
 
     @cached_property
     def price(self) -> Price | None:
         return find_price(self.backend.spec)
 
     def key(self, request: Request) -> str:
-        return digest(self.id, type(request).__name__, request)
+        return request_key(self.id, request, self.backend.fixes(request))
 
 
 class Done(NamedTuple):
@@ -36,8 +33,14 @@ class Done(NamedTuple):
     result: Result | None
 
 
+class Again(NamedTuple):
+    """Asks for a request anew, unless this run made its result: what an earlier run stored has a fault."""
+
+    request: Request
+
+
 # A job yields a request, gets its result, and may go on to ask for more, such as the next turn.
-Job = Generator[Request, Done, None]
+Job = Generator[Request | Again, Done, None]
 
 
 @dataclass(frozen=True)

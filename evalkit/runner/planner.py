@@ -34,14 +34,15 @@ class Planner(Runner):
         self._seen: set[str] = set()
         self._guessed_replies = False
 
-    def _known(self, task: Task, call: Call) -> Result:
+    def _known(self, task: Task, call: Call, again: bool) -> Result:
         request = call.request
         if isinstance(request, Recorded):
             return File.read(request)
-        stored = self.store.results.get(call.key)
+        found = None if again else self._stored(task, call)
+        stored = found.result if found else None
         # Replies that are still to come can change which controls are chosen.
         uncertain = task.stage == "controls" and self._guessed_replies
-        if call.key not in self._seen:
+        if again or call.key not in self._seen:
             self._seen.add(call.key)
             line = self._lines[task.stage, task.name, task.model]
             if stored is None or uncertain:

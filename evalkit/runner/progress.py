@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
+from evalkit.text import printable
+
 _SECONDS_BETWEEN_LINES = 30
 
 log = logging.getLogger(__name__)
@@ -14,9 +16,9 @@ log = logging.getLogger(__name__)
 
 class Bar:
     def __init__(self, label: str, total: int, display: Any) -> None:
-        self.label, self.total, self.done = label, total, 0
+        self.label, self.total, self.done = printable(label), total, 0
         self._display = display
-        self._row = display and display.add_task(label, total=total, pace="waiting")
+        self._row = display and display.add_task(self.label, total=total, pace="waiting")
         self._started = self._reported = 0.0
 
     def advance(self, since: float) -> None:

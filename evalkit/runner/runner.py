@@ -4,16 +4,16 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evalkit.backends.base import Feed, Workspace
 from evalkit.calls import Call, Failure, Reply, Result, Usage
 from evalkit.errors import EvalkitError, InputError, Stopped
-from evalkit.runner.jobs import Done, Job, Model, Task
+from evalkit.runner.jobs import Again, Done, Job, Model, Task
 from evalkit.runner.models import Models
 from evalkit.runner.prices import worst_cost
 from evalkit.runner.progress import Bar, bar_display
-from evalkit.store import Store
+from evalkit.store import Store, Stored
 from evalkit.study.models import ModelSpec
 
 Executed = Generator[tuple[Model, Call, Result], None, None]
@@ -38,7 +38,7 @@ class _Budget:
 
 class _Feed(Feed):
     def __init__(self, model: Model, store: Store, budget: _Budget) -> None:
-        super().__init__()
+        super().__init__(model.id)
         self.model, self.store, self.budget = model, store, budget
         self.held: dict[str, float] = {}
         batches = store.entries("batch").items()
@@ -79,11 +79,19 @@ class Runner:
         self.failures: dict[str, Failure] = {}
         # The tokens of every reply that the jobs used, stored or new, by model and key.
         self.usage: dict[Model, dict[str, Usage]] = defaultdict(dict)
+        # By key, the stamp of each result that the jobs used.
+        self.used: dict[str, str] = {}
+        self._preferred: dict[str, Stored] = {}
+        self._made: set[str] = set()
         self._budget = _Budget(max_cost)
         self._executor = executor
         self._feeds: dict[Model, _Feed] = {}
         self._waiting: dict[str, list[tuple[int, Task, Job]]] = {}
         self._finished: Counter[int] = Counter()
+
+    def prefer(self, stamps: Mapping[str, str]) -> None:
+        """Where a key has several results, as in stores that were joined, go on with those of an earlier run."""
+        self._preferred = self.store.stamped(stamps)
 
     def open(self, spec: ModelSpec, chat: bool) -> Model:
         model = self.models.open(spec, chat)
@@ -108,7 +116,7 @@ class Runner:
                 self.stop = Stopped("Interrupted.")
         while self._waiting:
             key = next(iter(self._waiting))
-            self._deliver(Done(key, self.store.results.get(key)))
+            self._deliver(Done(key, None))
 
     def _make_calls(self, tasks: Sequence[Task]) -> None:
         unreachable = [reason for model in self._feeds if (reason := self.models.unreachable.get(model.id))]
@@ -120,10 +128,7 @@ class Runner:
                 bars[number] = Bar(f"{task.stage}: {task.name}", task.size - self._finished[number], display)
             since = time.monotonic()
             for model, call, result in executed:
-                if isinstance(result, Failure) and result.kind == "error":
-                    self.failures[call.key] = Failure(f"{model.backend.spec.model}: {result.message}")
-                else:
-                    self.store.add(call.key, model.id, result)
+                self._record(model, call.key, result)
                 feeds[model].settle(call.key, result)
                 for number, _, _ in self._waiting.get(call.key, ()):
                     if number in bars:
@@ -136,6 +141,19 @@ class Runner:
             spent, limit = self._budget.spent, self._budget.limit
             raise Stopped(f"Stopped at ${spent:.2f}, because the next call could pass --max-cost {limit}.")
 
+    def _record(self, model: Model, key: str, result: Result) -> None:
+        spec = model.backend.spec
+        self.models.served_names.confirm(model, result)
+        if _is_lasting(model, result):
+            self.store.add(key, model.id, result)
+            self._made.add(key)
+            self._preferred.pop(key, None)
+            if key in self._waiting:
+                self.used[key] = self.store.versions(key)[-1].stamp
+        elif isinstance(result, Failure):
+            self.failures[key] = replace(result, message=f"{spec.public().model}: {result.message}")
+            self.used.pop(key, None)
+
     def _deliver(self, done: Done) -> None:
         for number, task, job in self._waiting.pop(done.key, ()):
             self._advance(number, task, job, done)
@@ -146,11 +164,12 @@ class Runner:
             if done and isinstance(done.result, Reply):
                 self.usage[task.model][done.key] = done.result.usage
             try:
-                request = job.send(done) if done else next(job)
+                asked = job.send(done) if done else next(job)
             except StopIteration:
                 return
+            request = asked.request if isinstance(asked, Again) else asked
             call = Call(task.model.key(request), request)
-            if (result := self._known(task, call)) is None:
+            if (result := self._known(task, call, again=isinstance(asked, Again))) is None:
                 break
             self._finished[number] += 1
             done = Done(call.key, result)
@@ -162,7 +181,25 @@ class Runner:
             (waiting.appendleft if follows_on else waiting.append)(call)
         self._waiting.setdefault(call.key, []).append((number, task, job))
 
-    def _known(self, task: Task, call: Call) -> Result | None:
+    def _known(self, task: Task, call: Call, again: bool) -> Result | None:
+        if call.key in self.failures:
+            return self.failures[call.key]
+        stored = self._stored(task, call)
+        if stored is None or (again and call.key not in self._made):
+            return None
+        self.used[call.key] = stored.stamp
+        return stored.result
+
+    def _stored(self, task: Task, call: Call) -> Stored | None:
         assert call.request
-        stored = self.store.results.get(call.key)
-        return self.failures.get(call.key) if stored is None or task.redo(call.request, stored) else stored
+        for stored in [self._preferred.get(call.key), *reversed(self.store.versions(call.key))]:
+            if stored is None or not _is_lasting(task.model, stored.result):
+                continue
+            if self.models.served_names.is_from(task.model, stored.result):
+                return None if task.redo(call.request, stored.result) else stored
+        return None
+
+
+def _is_lasting(model: Model, result: Result) -> bool:
+    """A server's context can be raised with no change to its identity, so only a local model's overflow lasts."""
+    return not isinstance(result, Failure) or (result.kind == "overflow" and not model.backend.spec.remote)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from evalkit.calls import Result
 from evalkit.judging.parsing import Scored, Verdict, read_scores, read_verdicts
+from evalkit.stages.missing import NO_REPLY, Cause, UsedResults, why_no_judgement
 from evalkit.stages.record import Comparison, Keys, Run
 from evalkit.stages.transcript import Transcript
 from evalkit.stats.pairs import TIE, majority
-from evalkit.store import Store
+from evalkit.study.prompts import units
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Contest:
 
     # For each judge, a verdict on each turn, or None where it failed.
     by_judge: list[list[Verdict] | None]
+    # Why there is no outcome, if there is none.
+    cause: Cause | None = None
 
     @cached_property
     def _verdicts(self) -> list[list[Verdict]]:
@@ -62,10 +64,11 @@ class Contest:
 
 
 class SetFindings:
-    def __init__(self, run: Run, store: Store, name: str) -> None:
-        self.run, self.store, self.name = run, store, name
+    def __init__(self, run: Run, results: UsedResults, name: str) -> None:
+        self.run, self.results, self.name = run, results, name
         self.record = run.sets[name]
         self.items = {item.id: item for item in run.study.sets[name].items}
+        self.units = units(run.study.sets[name].items)
         self.rubric = run.study.sets[name].rubric
         self.arms = run.study.arms_of(name)
         self.transcripts = {arm: dict(self._transcripts(arm)) for arm in self.arms}
@@ -74,7 +77,7 @@ class SetFindings:
         for item_id, item in self.items.items():
             transcript = Transcript(item)
             for key in self.record.replies[arm][item_id]:
-                if not transcript.add(key, self.store.results.get(key)):
+                if not transcript.add(key, self.results[key]):
                     break
             yield item_id, transcript
 
@@ -88,7 +91,13 @@ class SetFindings:
         item = self.items[item_id]
         criteria = self.rubric.by_turn(len(item.turns), item.category)
         by_judge = self.record.scores.get(arm, {}).get(item_id, [])
-        return [read_scores(_results(self.store, keys), criteria) for keys in by_judge]
+        return [read_scores([self.results[key] for key in keys], criteria) for keys in by_judge]
+
+    def why_unscored(self, arm: str, item_id: str) -> Cause:
+        if not self.transcripts[arm][item_id].complete:
+            return NO_REPLY
+        by_judge = zip(self.record.scores[arm][item_id], self.judges_scores(arm, item_id), strict=True)
+        return why_no_judgement([self.results[key] for keys, scored in by_judge if not scored for key in keys])
 
     def _scores(self, arm: str, item_id: str) -> Iterator[TurnScore]:
         transcript, by_judge = self.transcripts[arm][item_id], self.judges_scores(arm, item_id)
@@ -111,10 +120,10 @@ class SetFindings:
     def contests(self) -> dict[tuple[str, str], dict[str, Contest]]:
         """By pair and item. An item that an arm did not finish has a contest with no outcome."""
         pairs = self.run.study.pairs(self.arms) if self.run.judges else []
-        contests = {pair: dict.fromkeys(self.items, Contest([None] * len(self.run.judges))) for pair in pairs}
+        contests = {pair: dict.fromkeys(self.items, Contest([None] * len(self.run.judges), NO_REPLY)) for pair in pairs}
         for comparison in filter(self._is_whole, self.record.comparisons):
             turns = len(self.items[comparison.id].turns)
-            found = read_contest(self.store, comparison.keys, comparison.differing, turns)
+            found = read_contest(self.results, comparison.keys, comparison.differing, turns)
             contests[comparison.a, comparison.b][comparison.id] = found
         return contests
 
@@ -122,9 +131,13 @@ class SetFindings:
         return all(self.transcripts[arm][comparison.id].complete for arm in (comparison.a, comparison.b))
 
 
-def read_contest(store: Store, keys: Sequence[tuple[Keys, Keys]], differing: Sequence[int], turns: int) -> Contest:
-    return Contest([read_verdicts([_results(store, order) for order in orders], differing, turns) for orders in keys])
-
-
-def _results(store: Store, keys: Keys) -> list[Result | None]:
-    return [store.results.get(key) for key in keys]
+def read_contest(
+    results: UsedResults, keys: Sequence[tuple[Keys, Keys]], differing: Sequence[int], turns: int
+) -> Contest:
+    by_judge, cause = [], None
+    for orders in keys:
+        straight, swapped = ([results[key] for key in order] for order in orders)
+        by_judge.append(read_verdicts([straight, swapped], differing, turns))
+        if by_judge[-1] is None:
+            cause = why_no_judgement(straight + swapped)
+    return Contest(by_judge, cause)

@@ -31,7 +31,10 @@ class Gate:
 
     def run(self, limits: Limits) -> Run:
         pipeline, runner = self.pipeline, self.pipeline.runner
+        files = {arm: _sizes_and_hashes(_local(model).files) for arm, model in self.models.items()}
         mismatches = dict(self._mismatches())
+        for model in self.models.values():
+            _local(model).check_unchanged()
         traced = [arm for arm, (tokenizer, _) in mismatches.items() if not tokenizer]
         # The reference stays loaded, to be traced along its own replies.
         with _local(self.models[self.reference]).kept_loaded():
@@ -48,7 +51,9 @@ class Gate:
             limits=limits,
             corpora={name: [len(trace.text.encode()) for trace in traces] for name, traces in corpora.items()},
             own_text=bool(self.documents),
-            models={arm: self._describe(arm, [*mismatches.get(arm, ()), broken.get(arm)]) for arm in self.models},
+            models={
+                arm: self._describe(arm, files[arm], [*mismatches.get(arm, ()), broken.get(arm)]) for arm in self.models
+            },
         )
         return pipeline.finish().model_copy(update={"gate": gate})
 
@@ -82,7 +87,7 @@ class Gate:
             return corpora
         target = language_name(self.lang)
         rest = {name: traces for name, traces in corpora.items() if name != target}
-        return {target: [Trace("", document, reference) for document in self.documents], **rest}
+        return {target: [Trace("", document, reference) for document in dict.fromkeys(self.documents)], **rest}
 
     def _traces(self, arm: str, corpora: dict[str, list[Trace]], readers: list[str]) -> Iterator[Task]:
         runner = self.pipeline.runner
@@ -114,14 +119,13 @@ class Gate:
             del failures[key]
         return broken
 
-    def _describe(self, arm: str, mismatches: list[str | None]) -> Candidate:
-        files: list[Path] = _local(self.models[arm]).files
-        return Candidate(
-            bytes=sum(file.stat().st_size for file in files),
-            files={file.name: file_hash(file) for file in files},
-            mismatches=list(filter(None, mismatches)),
-            traces=self._keys[arm],
-        )
+    def _describe(self, arm: str, files: tuple[int, dict[str, str]], mismatches: list[str | None]) -> Candidate:
+        size, hashes = files
+        return Candidate(bytes=size, files=hashes, mismatches=list(filter(None, mismatches)), traces=self._keys[arm])
+
+
+def _sizes_and_hashes(files: list[Path]) -> tuple[int, dict[str, str]]:
+    return sum(file.stat().st_size for file in files), {file.name: file_hash(file) for file in files}
 
 
 def _local(model: Model) -> Local:

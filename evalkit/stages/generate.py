@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from evalkit.backends.file import File
-from evalkit.calls import Failure, Generate, Message, Recorded, Request, Result, Sampling
-from evalkit.runner.jobs import Job, Model, Task
+from evalkit.calls import Generate, Message, Recorded, Sampling
+from evalkit.runner.jobs import Again, Job, Model, Task
 from evalkit.stages.transcript import Transcript, Transcripts, shared_system
 from evalkit.study.spec import Study
 
@@ -18,10 +18,6 @@ class Generation:
         }
 
     def tasks(self, arm: str, model: Model) -> Iterator[Task]:
-        def may_fit_now(request: Request, stored: Result) -> bool:
-            """A server's context can be raised with no change to its identity."""
-            return isinstance(stored, Failure) and model.backend.spec.remote
-
         for name, by_arm in self.transcripts.items():
             if arm not in by_arm:
                 continue
@@ -30,7 +26,7 @@ class Generation:
                 jobs = _recorded(by_arm[arm], model.backend.replies(name, items))
             else:
                 jobs = self._conversations(name, arm)
-            yield Task("generate", f"{arm} on {name}", model, jobs, sum(len(item.turns) for item in items), may_fit_now)
+            yield Task("generate", f"{arm} on {name}", model, jobs, sum(len(item.turns) for item in items))
 
     def unmatched(self, models: Mapping[str, Model]) -> dict[str, dict[str, list[str]]]:
         """By set and arm, the settings that are known beforehand not to apply."""
@@ -56,7 +52,11 @@ def _converse(transcript: Transcript, system: str, sampling: Sampling) -> Job:
     history = [Message("system", system)] if system else []
     for turn in transcript.item.turns:
         history.append(Message("user", turn.message))
-        if not transcript.add(*(yield Generate(tuple(history), sampling))):
+        request = Generate(tuple(history), sampling)
+        key, result = yield request
+        if transcript.lacks_history(result):
+            key, result = yield Again(request)
+        if not transcript.add(key, result):
             return
         history.append(Message("assistant", transcript.replies[-1].text))
 

@@ -10,7 +10,7 @@ from evalkit.judging.controls import MIN_WORDS, Source, plant
 from evalkit.judging.masking import Mask
 from evalkit.judging.parsing import read_picks, read_scores
 from evalkit.judging.prompts import chat_request, local_requests
-from evalkit.runner.jobs import Done, Job, Model, Task, once
+from evalkit.runner.jobs import Again, Done, Job, Model, Task, once
 from evalkit.stages.record import Comparison, ControlRecord, Keys, SetRecord
 from evalkit.stages.transcript import Transcript, Transcripts, empty_case
 from evalkit.study.spec import Study
@@ -104,7 +104,10 @@ def _read_labels(case: Case, keys: Keys) -> list[Job]:
 def _ask(case: Case, keys: Keys) -> Job:
     room = 1
     for attempt in range(ATTEMPTS):
-        key, result = yield chat_request(case, attempt, room)
+        request = chat_request(case, attempt, room)
+        key, result = yield request
+        if attempt == ATTEMPTS - 1 and isinstance(result, Reply) and result.filled_context:
+            key, result = yield Again(request)
         keys[:] = [key]
         if case.is_pair:
             understood = bool(read_picks([result], case.differing_turns, len(case.questions)))

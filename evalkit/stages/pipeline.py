@@ -11,7 +11,7 @@ from evalkit.runner.jobs import Model, Task
 from evalkit.runner.runner import Runner
 from evalkit.stages.generate import Generation
 from evalkit.stages.judge import Judging
-from evalkit.stages.record import Run, Spending, SuiteRecord
+from evalkit.stages.record import Run, Spending, SuiteRecord, last_used
 from evalkit.stages.spelling import Spelling
 from evalkit.stages.suites import Suite
 from evalkit.study.load import located
@@ -24,6 +24,7 @@ class Pipeline:
     def __init__(self, study: Study, document: Document, runner: Runner) -> None:
         self.study, self.document, self.runner = study, document, runner
         spec, folder = study.spec, runner.workspace.folder
+        runner.prefer(last_used(runner.store, spec.name))
         with located(document, ("suites",)):
             self.suite = Suite(spec, folder)
         with located(document, ("dictionaries",)):
@@ -68,14 +69,16 @@ class Pipeline:
         return Run.model_construct(
             version=version("blind-evalkit"),
             study=self.study,
-            arms={arm: model.fingerprint for arm, model in self.arms.items()},
-            judges=[judge.fingerprint for judge in self.judges],
+            arms={arm: model.fingerprint | {"id": model.id} for arm, model in self.arms.items()},
+            judges=[judge.fingerprint | {"id": judge.id} for judge in self.judges],
             sets=judging.sets,
             controls=judging.controls,
             suites=suites,
             unknown_words=self.spelling.unknown(transcripts),
             spending=[self._spending(model) for model in self.runner.usage if model.backend.spec.remote],
             problems=list(self._problems(suites)),
+            used=dict(sorted(self.runner.used.items())),
+            failures={key: failure.message for key, failure in sorted(self.runner.failures.items())},
         )
 
     def _spending(self, model: Model) -> Spending:
@@ -86,13 +89,14 @@ class Pipeline:
 
     def _problems(self, suites: SuiteRecord) -> Iterator[str]:
         if self.runner.stop:
-            yield str(self.runner.stop)
+            yield self.runner.stop.message
         yield from _counted(failure.message for failure in self.runner.failures.values())
         for name, by_arm in self.generation.transcripts.items():
             for arm, transcripts in by_arm.items():
                 stuck = [t for t in transcripts.values() if not t.complete and t.keys]
                 for transcript in stuck:
-                    if isinstance(failure := self.runner.store.results.get(transcript.keys[-1]), Failure):
+                    failure = self.runner.store.results.get(transcript.keys[-1])
+                    if isinstance(failure, Failure) and self.study.spec.arms[arm].local:
                         place = f"'{transcript.item.id}' of {name}, turn {len(transcript.keys)}"
                         yield f"{arm} cannot answer {place}: {failure.message}. Raise the context or cut 'max_tokens'."
                         break
@@ -105,5 +109,5 @@ class Pipeline:
 def _counted(messages: Iterable[str]) -> list[str]:
     counts = Counter(sorted(messages))
     rest = counts.total() - sum(count for _, count in counts.most_common(3))
-    listed = [f"{count} failed {'call' if count == 1 else 'calls'}: {text}" for text, count in counts.most_common(3)]
+    listed = [f"{count} failed {'call' if count == 1 else 'calls'}: {text}." for text, count in counts.most_common(3)]
     return listed + [f"{rest} more calls failed."] * bool(rest)

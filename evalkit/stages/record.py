@@ -1,12 +1,16 @@
-"""What a run keeps in the store: its resolved study and the keys of its results. A report needs nothing else."""
+"""What a run keeps in the store: its resolved study, and which results it used. A report needs nothing else."""
 
-from typing import Any
+from typing import Any, Self
 
 from evalkit.calls import Usage
 from evalkit.errors import InputError, suggest
 from evalkit.judging.rubric import Frozen
+from evalkit.privacy import public_message
+from evalkit.runner.models import public_fingerprint
+from evalkit.stages import version_1
 from evalkit.store import Store
 from evalkit.study.spec import Study
+from evalkit.text import digest
 
 Keys = list[str]
 
@@ -115,9 +119,44 @@ class Run(Frozen):
     spending: list[Spending] = []
     # Why the run is incomplete, if it is.
     problems: list[str] = []
+    # By key: the stamp of the result that the run used, or why the call gave none.
+    used: dict[str, str] = {}
+    failures: dict[str, str] = {}
+    # A hash of the paths and addresses that `public` has shortened, to notice when a study names others.
+    locations: str = ""
+
+    def public(self) -> Self:
+        """Stores get committed, and all that is published comes from a run's record. So it holds nothing private."""
+        spec = self.study.spec
+        private = spec.private_locations()
+
+        def cleaned(messages: list[str]) -> list[str]:
+            return [public_message(message, private) for message in messages]
+
+        gate = self.gate
+        if gate:
+            models = {
+                arm: model.model_copy(update={"mismatches": cleaned(model.mismatches)})
+                for arm, model in gate.models.items()
+            }
+            gate = gate.model_copy(update={"models": models})
+        return self.model_copy(
+            update={
+                "study": self.study.model_copy(update={"spec": spec.public()}),
+                "arms": {arm: public_fingerprint(fingerprint) for arm, fingerprint in self.arms.items()},
+                "judges": list(map(public_fingerprint, self.judges)),
+                "gate": gate,
+                "spending": [spent.model_copy(update={"model": cleaned([spent.model])[0]}) for spent in self.spending],
+                "problems": cleaned(self.problems),
+                "locations": digest(private),
+            }
+        )
 
     def save(self, store: Store) -> None:
-        store.put("run", self.study.spec.name, self.model_dump(mode="json", exclude_defaults=True))
+        record, spec = self.model_dump(mode="json"), self.study.spec
+        record["study"]["spec"]["arms"] = {name: arm.recorded() for name, arm in spec.arms.items()}
+        record["study"]["spec"]["judge"] = [judge.recorded() for judge in spec.judge]
+        store.put("run", spec.name, record)
 
     @classmethod
     def load(cls, store: Store, name: str) -> "Run":
@@ -125,4 +164,13 @@ class Run(Frozen):
             known = store.names("run")
             hint = suggest(name, known) if known else "Run it first, or give the --out that the run had."
             raise InputError(f"{store.path} holds no run of '{name}'. {hint}")
-        return cls.model_validate(record)
+        if "used" in record:
+            return cls.model_validate(record)
+        return cls.model_validate(version_1.upgrade_run(record, store, name)).public()
+
+
+def last_used(store: Store, name: str) -> dict[str, str]:
+    """The stamps of the results that a study's last run used, if it has had one."""
+    record = store.get("run", name) or {"used": {}}
+    used: dict[str, str] = record["used"] if "used" in record else version_1.results_used(record, store, name)
+    return used

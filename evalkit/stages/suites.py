@@ -1,6 +1,7 @@
 """lm-eval tasks, and bits per byte on the user's text, for every local arm."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.metadata import version
@@ -31,15 +32,19 @@ class _Text:
 
     def __init__(self, name: str, documents: list[str]) -> None:
         self.name, self.num_fewshot = name, 0
-        self.requests: list[Request] = [ScoreText(document) for document in documents]
+        # Copies of a document weigh as much as they are many, but are one unit.
+        copies = Counter(documents)
+        self._copies = list(copies.values())
+        self.requests: list[Request] = [ScoreText(document) for document in copies]
         self._sizes = {
-            "bits_per_byte": [float(len(document.encode())) for document in documents],
-            "bits_per_character": [float(len(document)) for document in documents],
+            "bits_per_byte": [float(n * len(document.encode())) for document, n in copies.items()],
+            "bits_per_character": [float(n * len(document)) for document, n in copies.items()],
         }
         self.lower_is_better = list(self._sizes)
 
     def measure(self, results: Sequence[Result | None]) -> dict[str, Metric]:
-        bits = [-result.logprobs[0] / math.log(2) for result in results if isinstance(result, Likelihoods)]
+        nats = [-result.logprobs[0] for result in results if isinstance(result, Likelihoods)]
+        bits = [n * cost / math.log(2) for n, cost in zip(self._copies, nats, strict=True)]
         return {
             name: Metric(value=sum(bits) / sum(sizes), n=len(bits), values=bits, weights=sizes)
             for name, sizes in self._sizes.items()

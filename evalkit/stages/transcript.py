@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from evalkit.calls import PLANNED, Reply, Result
+from evalkit.calls import PLANNED, Failure, Reply, Result
 from evalkit.detectors import Inspection, inspect
 from evalkit.judging.cases import Answer, Case, Question
 from evalkit.judging.masking import Mask
+from evalkit.stages.missing import DROPPED_HISTORY, FILTERED, Cause
 from evalkit.stages.record import Keys
 from evalkit.study.prompts import Item
 from evalkit.study.spec import Study
@@ -17,13 +18,27 @@ class Transcript:
     item: Item
     keys: Keys = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
+    # Why there are no more replies, if the conversation was cut short.
+    stopped_by: Cause | None = None
 
     def add(self, key: str, result: Result | None) -> bool:
         """Whether the conversation can go on."""
         self.keys.append(key)
-        if isinstance(result, Reply):
+        if not isinstance(result, Reply):
+            self.stopped_by = Cause(result.message if isinstance(result, Failure) else "the run stopped")
+        elif result.filtered:
+            self.stopped_by = FILTERED
+        elif self.lacks_history(result):
+            self.stopped_by = DROPPED_HISTORY
+        else:
             self.replies.append(result)
-        return isinstance(result, Reply)
+        return self.stopped_by is None
+
+    def lacks_history(self, result: Result | None) -> bool:
+        """Some servers cut a conversation to fit, with no error. Their count of prompt tokens then stops rising."""
+        if not (self.replies and isinstance(result, Reply)):
+            return False
+        return 0 < result.usage.input <= self.replies[-1].usage.input
 
     @property
     def complete(self) -> bool:
@@ -48,11 +63,17 @@ class Transcript:
     def inspections(self) -> list[Inspection]:
         return [self.inspect(index) for index in range(len(self.replies))]
 
-    def facts(self, index: int) -> bool | None:
-        """Whether a reply has what its turn expects. One that gives the question back has not answered it."""
-        if (expect := self.item.turns[index].expect) is None:
-            return None
-        return expect.met_by(self.replies[index].text) and "echo" not in self.inspections[index].flags
+    @cached_property
+    def facts(self) -> list[bool | None]:
+        """Whether each reply has what its turn expects. None if it expects nothing, or that could not be told."""
+        found: list[bool | None] = []
+        for turn, reply, inspection in zip(self.item.turns, self.replies, self.inspections, strict=False):
+            if turn.expect is None:
+                found.append(None)
+            else:
+                # A reply that gives the question back has not answered it.
+                found.append(False if "echo" in inspection.flags else turn.expect.met_by(reply.text))
+        return found
 
     def masked(self, mask: Mask) -> tuple[Answer, ...]:
         return tuple(Answer(mask(reply.text), reply.cut) for reply in self.replies)

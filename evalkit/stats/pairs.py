@@ -14,6 +14,8 @@ WIN, TIE, LOSS = 1.0, 0.5, 0.0
 MIN_TESTABLE = 6
 MIN_LENGTH_CONTROLLED = 100
 POWER = 0.8
+# The split of the decided units that a new study is sized to find.
+PLANNED_SHARE = 0.6
 
 
 def outcome_of(lead: float) -> float:
@@ -36,6 +38,12 @@ def sign_test(wins: int, losses: int) -> float:
     return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5))) if wins != losses else 1.0
 
 
+def cautious_sign_test(wins: int, losses: int, missing: int) -> float:
+    """With every missing verdict counted against the side that leads."""
+    ahead, behind = max(wins, losses), min(wins, losses) + missing
+    return sign_test(ahead, behind) if ahead > behind else 1.0
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     adjusted, floor = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(np.argsort(p_values, kind="stable")):
@@ -50,14 +58,11 @@ def smallest_detectable(decided: int, alpha: float = ALPHA) -> float | None:
     return 1 - float(special.bdtri(allowed[-1], decided, POWER)) if len(allowed) else None
 
 
-def units_to_settle(wins: int, ties: int, losses: int, alpha: float = ALPHA) -> int | None:
-    """How many units would find the observed preference four times in five, if it is the true one."""
-    if wins == losses:
-        return None
-    share = max(wins, losses) / (wins + losses)
+def units_needed(share: float, tied: float, alpha: float = ALPHA) -> int:
+    """How many units find a preference for one side in `share` of the decided ones four times in five."""
     z_alpha, z_power = special.ndtri([1 - alpha / 2, POWER])
     decided = ((z_alpha / 2 + z_power * math.sqrt(share * (1 - share))) / (share - 0.5)) ** 2 + 1 / (share - 0.5)
-    return max(wins + ties + losses + 1, math.ceil(decided * (wins + ties + losses) / (wins + losses)))
+    return math.ceil(float(decided) / (1 - tied))
 
 
 def length_controlled(outcomes: Sequence[float], extra_length: Sequence[float]) -> Estimate | None:

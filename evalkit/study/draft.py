@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import yaml
 
@@ -16,6 +17,7 @@ from evalkit.errors import InputError
 from evalkit.files.io import read_text, write_text
 from evalkit.files.yaml_file import Document, parse_yaml
 from evalkit.languages import language_name
+from evalkit.privacy import is_private_path, path_parts
 from evalkit.study import builtin
 from evalkit.study.load import load_study, validate
 from evalkit.study.models import ModelSpec
@@ -24,6 +26,8 @@ ENGLISH_PROMPTS = 20
 _CONVERSATIONS_PER_PROMPT = 20 / 150
 _HOSTED_JUDGES = {"ANTHROPIC": "anthropic:claude-opus-5-6", "OPENAI": "openai:gpt-6.2-sol"}
 LOCAL_JUDGE = "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+# The paths under which servers and gateways offer these APIs.
+_USUAL_PATH = re.compile(r"(/(v\d\w{0,6}|api|openai|anthropic|inference|engines|llama\.cpp|compatible-mode|chat))*/?")
 
 # A model as a study file has it: a string, or a mapping with options.
 Written = Any
@@ -47,8 +51,39 @@ def written_model(flag: str) -> Written:
     # The saved study must name the endpoint that the SDK's own variable points to.
     if spec.remote and not spec.base_url and (url := os.environ.get(f"{prefix}_BASE_URL")):
         log.info(f"{spec.model} is asked at {prefix}_BASE_URL, with no key unless 'api_key_env' names one.")
-        return {"model": spec.model, "base_url": url, **(written if isinstance(written, dict) else {})}
+        return {
+            "model": spec.model,
+            "base_url": _without_secrets(url, prefix),
+            **(written if isinstance(written, dict) else {}),
+        }
     return written
+
+
+def _without_secrets(url: str, prefix: str) -> str:
+    """A study file gets shared and committed."""
+    unusable = InputError(
+        f"{prefix}_BASE_URL is not a plain address such as http://127.0.0.1:8080/v1, and may hold a secret, so it was "
+        "not copied into a study. Unset it, or give the model a 'base_url' yourself."
+    )
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        raise unusable from None
+    if not (usable and _USUAL_PATH.fullmatch(parts.path)):
+        raise unusable
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        log.info(f"The password or query in {prefix}_BASE_URL is left out of the study.")
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _distinct_ending(target: str, targets: Sequence[str]) -> str:
+    """Of a path outside the project, only as much as tells it from the others."""
+    if not is_private_path(target):
+        return target
+    parts, others = path_parts(target), [path_parts(other) for other in targets if other != target]
+    size = next((n for n in range(1, len(parts)) if all(parts[-n:] != other[-n:] for other in others)), len(parts))
+    return "/".join(parts[-size:])
 
 
 def named_models(flags: Sequence[str]) -> dict[str, Written]:
@@ -57,10 +92,10 @@ def named_models(flags: Sequence[str]) -> dict[str, Written]:
     models = [written_model(model) for _, model in given]
     targets = [ModelSpec.model_validate(model).target.rstrip("/") for model in models]
     short = [re.sub(r"\.(gguf|jsonl?|csv|tsv|xlsx)$", "", Path(target).name) or target for target in targets]
-    # Two models whose last parts are the same keep their whole names.
+    # Two models whose last parts are the same keep more of their names.
     clashes = Counter(own for own, _ in set(zip(short, targets, strict=True)))
     names = [
-        name or (own if clashes[own] == 1 else whole)
+        name or (own if clashes[own] == 1 else _distinct_ending(whole, targets))
         for (name, _), own, whole in zip(given, short, targets, strict=True)
     ]
     seen: Counter[str] = Counter()

@@ -15,6 +15,7 @@ from evalkit.study import builtin
 from evalkit.study.models import LOGISTICS, ModelSpec
 from evalkit.study.prompts import balanced, read_prompts
 from evalkit.study.spec import PromptSet, SetSpec, Settings, Study, StudySpec, Suites
+from evalkit.text import digest
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -29,16 +30,19 @@ def _spec(document: Document) -> StudySpec:
     return validate(StudySpec, replace(document, data={"name": study_name(document)} | _stated(document.data)))
 
 
-def changes(document: Document, recorded: Study) -> list[str]:
+def changes(document: Document, recorded: Study, locations: str) -> list[str]:
     """The keys in which a study file is not the study that was run. The files that it names may be gone by now."""
     ignored: Any = {"batch_size": True, "arms": {"__all__": LOGISTICS}, "judge": {"__all__": LOGISTICS}}
-    now, then = (spec.model_dump(exclude=ignored) for spec in (_spec(document), recorded.spec))
+    spec = _spec(document)
+    now, then = spec.public().model_dump(exclude=ignored), recorded.spec.model_dump(exclude=ignored)
     if changed := [key for key in now if now[key] != then[key]]:
         return changed
+    if digest(spec.private_locations()) != locations:
+        return ["paths or addresses"]
     with suppress(InputError):
-        own = {name: prompts for name, prompts in recorded.sets.items() if not prompts.version}
-        if any(_prompt_set(document, name, recorded.spec.sets[name]).items != own[name].items for name in own):
-            return ["prompts"]
+        for name, prompts in recorded.sets.items():
+            if not prompts.version and _prompt_set(document, name, spec.sets[name]).items != prompts.items:
+                return ["prompts"]
     return []
 
 
@@ -64,7 +68,7 @@ def located(document: Document, location: Location) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{_place(document, location)}: {error}") from None
+        raise InputError(f"{_place(document, location)}: {error.message}", error.server_said) from None
 
 
 def _place(document: Document, location: Location) -> str:

@@ -4,9 +4,10 @@ import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from evalkit.judging.rubric import Frozen
+from evalkit.privacy import public_path, public_url
 
 
 def _as_list(value: Any) -> Any:
@@ -15,6 +16,9 @@ def _as_list(value: Any) -> Any:
 
 OneOrMore = BeforeValidator(_as_list)
 Strings = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], OneOrMore]
+# The store and the engines hold numbers in 64 bits.
+Count = Annotated[int, Field(ge=1, lt=2**63)]
+Dollars = Annotated[float, Field(ge=0, le=1_000_000)]
 
 _LOCAL = {"system", "revision", "template", "stop", "context"}
 _API = {"system", "revision", "base_url", "api_key_env", "concurrency", "timeout", "batch", "effort", "price"}
@@ -36,7 +40,7 @@ class ModelSpec(Frozen):
 
     template: str | None = None
     stop: Strings = ()
-    context: int | None = Field(None, ge=8)
+    context: int | None = Field(None, ge=8, lt=2**31)
 
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
     device: str | None = None
@@ -45,17 +49,17 @@ class ModelSpec(Frozen):
     tokenizer: str | None = None
     loader: str | None = None
     trust_remote_code: bool = False
-    gpu_layers: int = -1
+    gpu_layers: int = Field(-1, ge=-(2**31), lt=2**31)
 
     base_url: str | None = None
     api_key_env: str | None = None
     server: Literal["llama-server", "vllm", "ollama", "lmstudio", "openai"] | None = None
     concurrency: int = Field(8, ge=1, le=1000)
-    timeout: float = Field(300, gt=0)
+    timeout: float = Field(300, gt=0, le=10**9)
     batch: bool = False
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     # US dollars for a million tokens, in and out.
-    price: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
+    price: tuple[Dollars, Dollars] | None = None
 
     arm: str | None = None
 
@@ -79,6 +83,28 @@ class ModelSpec(Frozen):
     def options(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True, exclude={"model"})
 
+    def public(self) -> Self:
+        """Without the machine's paths, or what an address may hide."""
+        template_is_file = self.template and "{" not in self.template
+        return self.model_copy(
+            update={
+                "model": self.model.replace(self.target, public_path(self.target)),
+                "adapters": tuple(map(public_path, self.adapters)),
+                "tokenizer": self.tokenizer and public_path(self.tokenizer),
+                "loader": self.loader and public_path(self.loader),
+                "template": public_path(str(self.template)) if template_is_file else self.template,
+                "base_url": self.base_url and public_url(self.base_url),
+            }
+        )
+
+    def locations(self) -> list[str]:
+        named = [self.target, *self.adapters, self.tokenizer, self.loader, self.template, self.base_url]
+        return [location for location in named if location]
+
+    def recorded(self) -> dict[str, Any]:
+        """Every option that applies, stated or not, so that a later change of default cannot rewrite a run."""
+        return self.model_dump(mode="json", include={"model", *OPTIONS[self.provider]})
+
     @model_validator(mode="before")
     @classmethod
     def _short_form(cls, value: Any) -> Any:
@@ -98,11 +124,16 @@ class ModelSpec(Frozen):
     def _plain_url(cls, url: str | None) -> str | None:
         if url is None:
             return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            # Its message would quote the address, password and all.
+            usable = False
+        if not usable:
             raise ValueError("must be an address such as http://127.0.0.1:8080/v1")
         if parts.username or parts.password or parts.query:
-            raise ValueError("is written to the results, so it cannot hold a password or a query. Use api_key_env")
+            raise ValueError("cannot hold a password or a query. Name the key's variable with api_key_env")
         return url.rstrip("/")
 
     @field_validator("api_key_env")

@@ -1,12 +1,13 @@
 """Prompts and conversations. A single-turn prompt is a conversation of one turn."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
+
+import regex
 
 from evalkit.detectors.facts import Expect
 from evalkit.files.replies import ID_NAMES, LANG_NAMES, content_text, messages, row_language
@@ -87,6 +88,16 @@ def balanced(items: Sequence[Item], limit: int | None) -> tuple[Item, ...]:
     in_turns = [item for item in chain.from_iterable(zip_longest(*groups.values())) if item]
     chosen = {item.id for item in in_turns[:limit]}
     return tuple(item for item in items if item.id in chosen)
+
+
+def units(items: Sequence[Item]) -> dict[str, str]:
+    """For each item, the id of the first that asks the same. Repeats add no evidence, so they count as one."""
+    first: dict[tuple[str, ...], str] = {}
+    found = {}
+    for item in items:
+        asked = [item.system or "", *(turn.message for turn in item.turns)]
+        found[item.id] = first.setdefault(tuple(" ".join(fold(text).split()) for text in asked), item.id)
+    return found
 
 
 def _item(row: Row, item_id: str, lang: str | None) -> Item:
@@ -173,7 +184,7 @@ def _expect(row: Row) -> Expect | None:
 
     pattern = None if checks.get("pattern") is None else as_text(checks["pattern"])
     try:
-        re.compile(pattern or "")
-    except re.error as error:
+        regex.compile(pattern or "")
+    except regex.error as error:
         raise row.error(f"'pattern' is not a regular expression: {error}.") from None
     return Expect(strings("contains"), strings("not_contains"), pattern)

@@ -2,19 +2,20 @@
 
 import re
 from itertools import combinations
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from evalkit.calls import Sampling
 from evalkit.judging.rubric import Frozen, Rubric
 from evalkit.languages import language_code
-from evalkit.study.models import ModelSpec, OneOrMore, Strings
+from evalkit.privacy import is_private_path, public_path, public_url
+from evalkit.study.models import Count, ModelSpec, OneOrMore, Strings
 from evalkit.study.prompts import Item
 
 
 def _file_name(name: str) -> str:
-    if not re.fullmatch(r"[^\W_][^/\\:*?\"<>|\x00-\x1f]{0,99}", name) or name == "store.jsonl":
+    if not re.fullmatch(r"[^\W_][^/\\:*?\"<>|\x00-\x1f]{0,99}", name):
         raise ValueError(
             'names the result files, so it must start with a letter or digit and hold no / \\ : * ? " < > |'
         )
@@ -28,7 +29,7 @@ Name = Annotated[str, Field(min_length=1)]
 class Settings(Frozen):
     temperature: float = Field(Sampling.temperature, ge=0, le=5)
     top_p: float = Field(Sampling.top_p, gt=0, le=1)
-    top_k: int = Field(Sampling.top_k, ge=0)
+    top_k: int = Field(Sampling.top_k, ge=0, lt=2**63)
     min_p: float = Field(Sampling.min_p, ge=0, le=1)
     repeat_penalty: float = Field(Sampling.repeat_penalty, gt=0)
     max_tokens: int = Field(Sampling.max_tokens, ge=1, le=1_000_000)
@@ -45,7 +46,7 @@ class SetSpec(Frozen):
     rubric: str | None = None
     settings: Settings = Settings()
     arms: Strings = ()
-    limit: int | None = Field(None, ge=1)
+    limit: Count | None = None
     system: str | None = None
     lang: Lang | None = None
 
@@ -57,8 +58,8 @@ class SetSpec(Frozen):
 
 class Suites(Frozen):
     tasks: Strings = ()
-    num_fewshot: int | None = Field(None, ge=0)
-    limit: int | None = Field(None, ge=1)
+    num_fewshot: int | None = Field(None, ge=0, lt=2**63)
+    limit: Count | None = None
     chat_template: bool = False
     # Files of text, by name, for bits per byte and per character.
     texts: dict[Name, str] = {}
@@ -75,6 +76,36 @@ class StudySpec(Frozen):
     # Names that the arms may call themselves by, beyond the well-known ones.
     mask: Strings = ()
     batch_size: int | None = Field(None, ge=1, le=256)
+
+    def public(self) -> Self:
+        """As a run records it: without the machine's paths, or what an address may hide."""
+        sets = {
+            name: entry.model_copy(
+                update={"prompts": public_path(entry.prompts), "rubric": entry.rubric and public_path(entry.rubric)}
+            )
+            for name, entry in self.sets.items()
+        }
+        tasks = tuple(map(public_path, self.suites.tasks))
+        texts = {name: public_path(path) for name, path in self.suites.texts.items()}
+        return self.model_copy(
+            update={
+                "arms": {name: arm.public() for name, arm in self.arms.items()},
+                "judge": tuple(judge.public() for judge in self.judge),
+                "sets": sets,
+                "suites": self.suites.model_copy(update={"tasks": tasks, "texts": texts}),
+                "dictionaries": {lang: public_path(path) for lang, path in self.dictionaries.items()},
+            }
+        )
+
+    def private_locations(self) -> list[str]:
+        """The paths and addresses that `public` shortens."""
+        models = [*(self.arms[name] for name in sorted(self.arms)), *self.judge]
+        paths = [location for model in models for location in model.locations()]
+        for _, entry in sorted(self.sets.items()):
+            paths += [entry.prompts, entry.rubric or ""]
+        paths += [*self.suites.tasks, *sorted(self.suites.texts.values()), *sorted(self.dictionaries.values())]
+        urls = [model.base_url for model in models if model.base_url]
+        return [*filter(is_private_path, paths), *(url for url in urls if url != public_url(url))]
 
 
 class PromptSet(Frozen):

@@ -27,6 +27,8 @@ class Observed:
     """One turn. `marks` has each rate that applies to it."""
 
     item: Item
+    # The id of the first item that asks the same.
+    unit: str
     number: int
     reply: Reply | None
     marks: dict[str, bool]
@@ -47,7 +49,7 @@ def _marks(transcript: Transcript, index: int) -> dict[str, bool]:
             marks["in_language"] = not (marks["wrong_language"] or marks["empty"])
     else:
         del marks["wrong_language"]
-    if (facts := transcript.facts(index)) is not None:
+    if (facts := transcript.facts[index]) is not None:
         marks["facts"] = facts
     return marks
 
@@ -59,7 +61,8 @@ def observe(findings: SetFindings, arm: str) -> "Observations":
         for index in range(len(transcript.item.turns)):
             reply = transcript.replies[index] if index < len(transcript.replies) else None
             marks = _marks(transcript, index) if reply else {}
-            turns.append(Observed(transcript.item, index + 1, reply, marks, [s for s in scores if s.turn == index + 1]))
+            scored = [score for score in scores if score.turn == index + 1]
+            turns.append(Observed(transcript.item, findings.units[item_id], index + 1, reply, marks, scored))
     return Observations(turns, list(findings.rubric.criteria) if findings.scores else [])
 
 
@@ -70,7 +73,7 @@ class Observations:
 
     @cached_property
     def rates(self) -> dict[str, Values]:
-        return {name: _by_item((t.item.id, t.marks[name]) for t in self.turns if name in t.marks) for name in RATES}
+        return {name: _by_item((t.unit, t.marks[name]) for t in self.turns if name in t.marks) for name in RATES}
 
     @cached_property
     def scores(self) -> dict[str, Values]:
@@ -78,7 +81,7 @@ class Observations:
 
     def _scores(self, name: str, only_in_language: bool) -> Values:
         return _by_item(
-            (turn.item.id, score.score)
+            (turn.unit, score.score)
             for turn in self.turns
             for score in turn.scores
             if score.criterion == name and score.score is not None and (score.in_language or not only_in_language)
@@ -88,8 +91,17 @@ class Observations:
         return sum(turn.marks.get(name, False) for turn in self.turns)
 
     def _score_figure(self, name: str) -> Json:
-        due = {turn.item.id for turn in self.turns for score in turn.scores if score.criterion == name}
+        due = {turn.unit for turn in self.turns for score in turn.scores if score.criterion == name}
         return _on_scale(self.scores[name]) | {"missing": len(due) - len(self.scores[name])}
+
+    def _rate_figure(self, name: str) -> Json:
+        due = self.turns
+        if name == "facts":
+            due = [turn for turn in due if turn.turn.expect]
+        elif name in ("in_language", "wrong_language"):
+            due = [turn for turn in due if turn.turn.lang]
+        unknown = sum(name not in turn.marks for turn in due)
+        return figure(bounded_mean(list(self.rates[name].values()))) | {"replies_due": len(due), "unknown": unknown}
 
     def brief(self) -> Json:
         checked = sum("in_language" in turn.marks for turn in self.turns)
@@ -112,8 +124,12 @@ class Observations:
         lengths = [len(turn.reply.text) for turn in self.turns if turn.reply]
         return figures | {
             "flags": {flag: self._count(flag) for flag in FLAGS},
-            "facts": {"passed": self._count("facts"), "n": sum("facts" in turn.marks for turn in self.turns)},
-            "rates": {name: figure(bounded_mean(list(values.values()))) for name, values in self.rates.items()},
+            "facts": {
+                "passed": self._count("facts"),
+                "n": sum("facts" in turn.marks for turn in self.turns),
+                "undecided": sum(bool(t.reply and t.turn.expect) and "facts" not in t.marks for t in self.turns),
+            },
+            "rates": {name: self._rate_figure(name) for name in RATES},
             "median_length": median(lengths) if lengths else None,
             "unknown_words": {lang: self._unknown(lang, set(words)) for lang, words in unknown_words.items()},
             "by_category": self._split(lambda turn: turn.item.category),
@@ -132,7 +148,7 @@ class Observations:
         written: dict[str, list[str]] = defaultdict(list)
         for turn in self.turns:
             if turn.reply and turn.turn.lang == lang and turn.marks.get("in_language", True):
-                written[turn.item.id] += checkable_words(turn.reply.text)
+                written[turn.unit] += checkable_words(turn.reply.text)
         strange = [[word for word in words if word in unknown] for words in written.values()]
         rate = figure(ratio([len(words) for words in strange], [len(words) for words in written.values()], True))
         commonest = Counter(word for words in strange for word in words).most_common(COMMONEST_WORDS)

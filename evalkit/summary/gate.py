@@ -1,42 +1,46 @@
 """A gate's figures, and each candidate's verdict with its reasons."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from evalkit.calls import Divergence
 from evalkit.stages.findings import SetFindings
+from evalkit.stages.missing import UsedResults
 from evalkit.stages.record import GateRecord, Keys, Limits, Run
-from evalkit.stats.intervals import ALPHA, ratio
-from evalkit.stats.pairs import holm, sign_test
-from evalkit.store import Store
-from evalkit.summary.pairs import Json, Played, figure, tally
+from evalkit.stats.intervals import ALPHA, bounded_mean, ratio
+from evalkit.stats.pairs import LOSS, TIE, WIN, cautious_sign_test, holm, sign_test
+from evalkit.summary.pairs import Json, figure, mostly_there, tally
+from evalkit.summary.sets import played_units
 
 GATED_FLAGS = ("corrupt", "loop", "wrong_language", "empty")
 # With fewer documents, passages of this many tokens are the units.
 FEW_DOCUMENTS, PASSAGE_TOKENS = 5, 128
 WORST_PASSAGES = 3
-MAX_FLIPS, MAX_MISSING = 0.3, 0.05
+MAX_FLIPS = 0.3
 
 Finding = tuple[str, str]
 
 
-def summarise_gate(run: Run, store: Store, sets: Sequence[SetFindings], trusted: bool | None) -> Json:
+def summarise_gate(
+    run: Run, results: UsedResults, sets: Sequence[SetFindings], trusted: bool | None, complete: bool
+) -> Json:
     gate = run.gate
     assert gate
     reference, *others = gate.models
     candidates = []
     for arm in others:
-        corpora = {name: _corpus(gate, store, name, arm) for name in gate.corpora}
+        corpora = {name: _corpus(gate, results, name, arm) for name in gate.corpora}
         flags = _flag_changes(sets, arm, reference)
-        contests = [c for findings in sets for c in findings.contests.get((arm, reference), {}).values()]
-        judged = tally([Played(c.outcome, c.flipped) for c in contests]) if run.judges else None
+        units = [unit for findings in sets for unit in played_units(findings).get((arm, reference), [])]
+        judged = tally(units) if run.judges else None
         findings = [("fail", cause) for cause in gate.models[arm].mismatches] or [
             *_kl_findings(corpora, gate.limits),
             *_flag_findings(flags),
             *(_judge_findings(judged, trusted, gate.limits) if judged else ()),
-            *[("inconclusive", "the run is incomplete")] * bool(run.problems),
+            *[("inconclusive", "the run is incomplete")] * (not complete),
         ]
         verdict = next((v for v in ("fail", "inconclusive") if any(found == v for found, _ in findings)), "pass")
         target = next(iter(corpora.values()), None) or {}
@@ -77,16 +81,20 @@ def _describe(run: Run, sets: Sequence[SetFindings], arm: str) -> Json:
     }
 
 
-def _traces(store: Store, keys: Keys) -> list[Divergence] | None:
-    found = [result for key in keys if isinstance(result := store.results.get(key), Divergence)]
+def _traces(results: UsedResults, keys: Keys) -> list[Divergence] | None:
+    found = [result for key in keys if isinstance(result := results[key], Divergence)]
     return found if found and len(found) == len(keys) else None
 
 
-def _corpus(gate: GateRecord, store: Store, name: str, arm: str) -> Json | None:
+def _corpus(gate: GateRecord, results: UsedResults, name: str, arm: str) -> Json | None:
     reference = next(iter(gate.models.values()))
-    theirs, ours = (_traces(store, model.traces.get(name, [])) for model in (reference, gate.models[arm]))
+    theirs, ours = (
+        _traces(results, list(dict.fromkeys(model.traces.get(name, [])))) for model in (reference, gate.models[arm])
+    )
     if not (theirs and ours):
         return None
+    # A repeated prompt gives a repeated document, which is no new evidence.
+    sizes = dict(zip(reference.traces[name], gate.corpora[name], strict=True))
     units = [trace.kl for trace in ours]
     if len(units) < FEW_DOCUMENTS:
         units = [kl[start : start + PASSAGE_TOKENS] for kl in units for start in range(0, len(kl), PASSAGE_TOKENS)]
@@ -97,27 +105,31 @@ def _corpus(gate: GateRecord, store: Store, name: str, arm: str) -> Json | None:
         "kl": figure(ratio([sum(unit) for unit in units], [len(unit) for unit in units], positive=True)),
         "kl_99": float(np.quantile(np.concatenate(units), 0.99)),
         "same_top_token": sum(trace.same_top for trace in ours) / tokens,
-        "bits_per_byte_change": figure(ratio(extra_bits, gate.corpora[name])),
+        "bits_per_byte_change": figure(ratio(extra_bits, list(sizes.values()))),
         "tokens": tokens,
         "worst_passages": [{"text": trace.worst_passage, "peak_kl": max(trace.kl)} for trace in worst if max(trace.kl)],
     }
 
 
 def _flag_changes(sets: Sequence[SetFindings], arm: str, reference: str) -> dict[str, Json]:
-    paired = [
-        (ours.flags, theirs.flags)
-        for findings in sets
-        for item_id, transcript in findings.transcripts[arm].items()
-        for ours, theirs in zip(
-            transcript.inspections, findings.transcripts[reference][item_id].inspections, strict=False
-        )
-    ]
-    changes = [[(flag in ours) - (flag in theirs) for ours, theirs in paired] for flag in GATED_FLAGS]
+    changes = [_changes(sets, arm, reference, flag) for flag in GATED_FLAGS]
     adjusted = holm([sign_test(own.count(1), own.count(-1)) for own in changes])
     return {
         flag: {"gained": own.count(1), "lost": own.count(-1), "p_adjusted": p}
         for flag, own, p in zip(GATED_FLAGS, changes, adjusted, strict=True)
     }
+
+
+def _changes(sets: Sequence[SetFindings], arm: str, reference: str, flag: str) -> list[int]:
+    """For each prompt or conversation: 1 if it has the flag more often than the reference's, and -1 if less often."""
+    extra: Counter[tuple[str, str]] = Counter()
+    for findings in sets:
+        for item_id, unit in findings.units.items():
+            ours, theirs = (findings.transcripts[name][item_id].inspections for name in (arm, reference))
+            extra[findings.name, unit] += sum(
+                (flag in a.flags) - (flag in b.flags) for a, b in zip(ours, theirs, strict=False)
+            )
+    return [int(np.sign(count)) for count in extra.values()]
 
 
 def _kl_findings(corpora: dict[str, Json | None], limits: Limits) -> Iterator[Finding]:
@@ -136,20 +148,27 @@ def _kl_findings(corpora: dict[str, Json | None], limits: Limits) -> Iterator[Fi
 
 def _flag_findings(changes: dict[str, Json]) -> Iterator[Finding]:
     for flag, change in changes.items():
-        if change["gained"] > change["lost"] and change["p_adjusted"] <= ALPHA:
-            yield "fail", f"more {flag} replies than the reference ({change['gained']} gained, {change['lost']} lost)"
+        if change["gained"] <= change["lost"]:
+            continue
+        rise = f"more {flag} replies than the reference ({change['gained']} gained, {change['lost']} lost)"
+        if change["p_adjusted"] <= ALPHA:
+            yield "fail", rise
+        else:
+            yield "inconclusive", f"{rise}, too few to rule out chance"
 
 
 def _judge_findings(judged: Json, trusted: bool | None, limits: Limits) -> Iterator[Finding]:
     floor = 0.5 - limits.margin
+    wins, ties, losses, missing = (judged[name] for name in ("wins", "ties", "losses", "missing"))
+    at_worst = bounded_mean([WIN] * wins + [TIE] * ties + [LOSS] * (losses + missing)).low or 0
     if not trusted:
         yield "inconclusive", f"the judge {'failed its controls' if trusted is False else 'could not be tested enough'}"
-    elif not judged["n"] or judged["missing"] > MAX_MISSING * (judged["n"] + judged["missing"]):
+    elif not judged["n"] or not mostly_there(judged):
         yield "inconclusive", f"the judge gave no verdict on {judged['missing']} prompts"
-    elif judged["win_rate"] < floor and judged["p"] <= ALPHA:
+    elif judged["win_rate"] < floor and cautious_sign_test(wins, losses, missing) <= ALPHA:
         yield "fail", f"the judge prefers the reference (win rate {judged['win_rate']:.0%})"
     elif judged["order_flips"] > MAX_FLIPS * judged["n"]:
         # A flip counts as a tie, so a judge that cannot tell would pass everything.
         yield "inconclusive", f"the judge's verdict flipped with the order on {judged['order_flips']} prompts"
-    elif judged["low"] <= floor:
-        yield "inconclusive", f"too few prompts to show a win rate above {floor:.0%} (from {judged['low']:.0%})"
+    elif at_worst <= floor:
+        yield "inconclusive", f"too few prompts to show a win rate above {floor:.0%} (from {at_worst:.0%})"

@@ -1,6 +1,6 @@
 """Whether the judge can be trusted: its controls, its biases, and a panel's agreement."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import combinations
@@ -8,33 +8,39 @@ from itertools import combinations
 from evalkit.calls import Reply
 from evalkit.judging.controls import KINDS, is_trusted, passes
 from evalkit.stages.findings import Contest, SetFindings, read_contest
+from evalkit.stages.missing import UsedResults
 from evalkit.stages.record import ControlRecord, Run
 from evalkit.stats.agreement import agreement
 from evalkit.stats.intervals import bounded_mean
 from evalkit.stats.pairs import TIE
-from evalkit.store import Store
 from evalkit.summary.pairs import Json, figure, longer_won
-from evalkit.summary.sets import played
+from evalkit.summary.sets import played_units
 
 
-def summarise_judge(run: Run, store: Store, sets: Sequence[SetFindings]) -> Json:
+def read_controls(run: Run, results: UsedResults) -> list[tuple[ControlRecord, Contest]]:
+    return [(control, read_contest(results, control.keys, [1], 1)) for control in run.controls]
+
+
+def summarise_judge(run: Run, results: UsedResults, sets: Sequence[SetFindings]) -> Json:
     names = [judge.model for judge in run.study.spec.judge] if run.judges else []
-    controls = [(control, read_contest(store, control.keys, [1], 1)) for control in run.controls]
-    real = [
-        (played(findings, pair, item_id, contest), contest)
+    controls = read_controls(run, results)
+    contests = [
+        contest
         for findings in sets
-        for pair, contests in findings.contests.items()
-        for item_id, contest in contests.items()
+        for by_item in findings.contests.values()
+        for item_id, contest in by_item.items()
+        if findings.units[item_id] == item_id
     ]
-    contests = [contest for _, contest in real]
+    units = [unit for findings in sets for listed in played_units(findings).values() for unit in listed]
     panel = range(len(names)) if len(names) > 1 else range(0)
     return {
         "models": names,
         "local": any(judge.local for judge in run.study.spec.judge),
         **_controls(controls),
+        "missing_causes": dict(Counter(contest.cause.text for _, contest in controls if contest.cause)),
         "first_shown_won": _first_shown_won(contests),
-        "longer_won": longer_won([unit for unit, _ in real]),
-        "sent": [_sent(run, store, number) for number in range(len(names))],
+        "longer_won": longer_won(units),
+        "sent": [_sent(run, results, number) for number in range(len(names))],
         "panel": [
             {
                 "model": names[number],
@@ -58,7 +64,9 @@ def _controls(controls: Sequence[tuple[ControlRecord, Contest]]) -> Json:
             by_lang[control.lang or "unstated"].append(passed)
     everything = [passed for own in by_kind.values() for passed in own]
     return {
-        "trusted": is_trusted({control.kind: by_kind.get(control.kind, []) for control, _ in controls}),
+        "trusted": is_trusted(
+            {control.kind: by_kind.get(control.kind, []) for control, _ in controls}, len(controls) - len(everything)
+        ),
         "overall": _passed(everything) | {"missing": len(controls) - len(everything)},
         "controls": {kind: _passed(own) for kind, own in by_kind.items()},
         "controls_by_lang": {lang: _passed(own) for lang, own in sorted(by_lang.items())},
@@ -84,7 +92,7 @@ def _agreement(contests: Sequence[Contest], first: int, second: int) -> Json:
     return asdict(agreement([(one, other) for one, other in outcomes if one is not None and other is not None]))
 
 
-def _sent(run: Run, store: Store, judge: int) -> Json:
+def _sent(run: Run, results: UsedResults, judge: int) -> Json:
     """The parameters of a judge's last call, which it may have had to adapt."""
     keys = (
         key
@@ -93,5 +101,5 @@ def _sent(run: Run, store: Store, judge: int) -> Json:
         for ks in own.values()
         for key in ks[judge]
     )
-    replies = [reply for key in keys if isinstance(reply := store.results.get(key), Reply)]
+    replies = [reply for key in keys if isinstance(reply := results[key], Reply)]
     return replies[-1].setup if replies else {}

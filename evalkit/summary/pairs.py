@@ -1,26 +1,33 @@
 """Wins, ties and losses between two arms, from a judge or from recorded votes."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from evalkit.stats.intervals import ALPHA, Estimate, bounded_mean
 from evalkit.stats.pairs import (
     LOSS,
     MIN_TESTABLE,
+    PLANNED_SHARE,
     TIE,
     WIN,
+    cautious_sign_test,
     holm,
     length_controlled,
+    majority,
     sign_test,
     smallest_detectable,
-    units_to_settle,
+    units_needed,
 )
 from evalkit.stats.ratings import Game, bradley_terry
 
 Json = dict[str, Any]
 # From this share of pairs with a cut reply on, the result on the others is given too.
 MANY_CUT = 0.1
+# With a larger share missing, a figure is no ground for a claim.
+MAX_MISSING = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,26 @@ class Played:
     # a's length minus b's, in characters.
     extra_length: float | None = None
     cut: bool = False
+
+
+def by_unit(played: Iterable[tuple[Hashable, Played]]) -> list[Played]:
+    """Repeats of a prompt become one unit, which goes to the side that wins more of them."""
+    groups = defaultdict(list)
+    for unit, one in played:
+        groups[unit].append(one)
+    return [repeats[0] if len(repeats) == 1 else _merged(repeats) for repeats in groups.values()]
+
+
+def _merged(repeats: list[Played]) -> Played:
+    outcomes = [one.outcome for one in repeats if one.outcome is not None]
+    outcome = majority(outcomes) if len(outcomes) == len(repeats) else None
+    lengths = [one.extra_length for one in repeats if one.extra_length is not None]
+    flipped = outcome == TIE and any(one.flipped for one in repeats)
+    return Played(outcome, flipped, fmean(lengths) if lengths else None, any(one.cut for one in repeats))
+
+
+def mostly_there(figure: Json) -> bool:
+    return bool(figure["missing"] <= MAX_MISSING * (figure["n"] + figure["missing"]))
 
 
 def figure(estimate: Estimate) -> Json:
@@ -56,22 +83,41 @@ def tally(played: Sequence[Played]) -> Json:
 
 
 def compare(played_by_pair: Mapping[tuple[str, str], Sequence[Played]]) -> list[Json]:
-    """One test for each pair, corrected over all of them."""
-    pairs = [{"a": a, "b": b, **tally(played), **_lengths(played)} for (a, b), played in played_by_pair.items()]
-    alpha = ALPHA / max(1, len(pairs))
-    for pair, adjusted in zip(pairs, holm([1 if pair["p"] is None else pair["p"] for pair in pairs]), strict=True):
-        wins, ties, losses = pair["wins"], pair["ties"], pair["losses"]
-        significant = adjusted <= ALPHA
-        pair |= {
-            "p_adjusted": adjusted if pair["n"] else None,
-            "descriptive": pair["n"] < MIN_TESTABLE,
-            "winner": (pair["a"] if wins > losses else pair["b"]) if significant else None,
-            "smallest_detectable": smallest_detectable(wins + losses, alpha),
-            "n_to_settle": None
-            if significant or pair["n"] < MIN_TESTABLE
-            else units_to_settle(wins, ties, losses, alpha),
-        }
-    return pairs
+    return compare_sets({"": played_by_pair})[""]
+
+
+def compare_sets(played: Mapping[str, Mapping[tuple[str, str], Sequence[Played]]]) -> dict[str, list[Json]]:
+    """One test for each pair on each set, corrected over all of them: any one could name a false winner."""
+    by_set = {
+        name: [{"a": a, "b": b, **tally(units), **_lengths(units)} for (a, b), units in by_pair.items()]
+        for name, by_pair in played.items()
+    }
+    pairs = [pair for listed in by_set.values() for pair in listed]
+    # A set that is too small to name any winner takes nothing from the others.
+    tested = [pair for pair in pairs if pair["n"] + pair["missing"] >= MIN_TESTABLE]
+    alpha = ALPHA / max(1, len(tested))
+    for pair in pairs:
+        pair["p_adjusted"] = cautious_sign_test(pair["wins"], pair["losses"], pair["missing"])
+    for pair, adjusted in zip(tested, holm([pair["p_adjusted"] for pair in tested]), strict=True):
+        pair["p_adjusted"] = adjusted
+    for pair in pairs:
+        pair |= _conclusion(pair, alpha)
+    return by_set
+
+
+def _conclusion(pair: Json, alpha: float) -> Json:
+    wins, losses, n, missing = pair["wins"], pair["losses"], pair["n"], pair["missing"]
+    significant = pair["p_adjusted"] <= ALPHA
+    could_be_significant = sign_test(max(wins, losses) + missing, min(wins, losses)) <= alpha
+    needed = units_needed(PLANNED_SHARE, pair["ties"] / n, alpha) if wins or losses else 0
+    return {
+        "p_adjusted": pair["p_adjusted"] if n else None,
+        "descriptive": n < MIN_TESTABLE,
+        "winner": (pair["a"] if wins > losses else pair["b"]) if significant else None,
+        "hangs_on_missing": bool(missing) and could_be_significant and not significant,
+        "smallest_detectable": smallest_detectable(wins + losses, alpha),
+        "n_for_new_study": needed if MIN_TESTABLE <= n < needed and not significant else None,
+    }
 
 
 def _lengths(played: Sequence[Played]) -> Json:

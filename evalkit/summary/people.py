@@ -10,13 +10,32 @@ from evalkit.stages.review import Pairing, Vote, pairings
 from evalkit.stats.agreement import agreement, corrected_mean, krippendorff_alpha
 from evalkit.stats.intervals import bounded_mean
 from evalkit.stats.pairs import TIE, plurality
-from evalkit.summary.pairs import Json, Played, compare, figure
+from evalkit.summary.pairs import Json, Played, by_unit, compare_sets, figure
 
 Votes = Mapping[str, Mapping[str, Vote]]
 
 
-def summarise_people(findings: SetFindings, votes: Votes) -> Json | None:
-    everything = list(pairings(findings)) if votes else []
+def summarise_people(sets: Sequence[SetFindings], votes: Votes) -> dict[str, Json | None]:
+    """By set. The people's tests are corrected over the whole study, apart from the judge's."""
+    everything = {findings.name: list(pairings(findings)) if votes else [] for findings in sets}
+    pairs = compare_sets({findings.name: _played(findings, everything[findings.name], votes) for findings in sets})
+    return {findings.name: _set(findings, everything[findings.name], pairs[findings.name], votes) for findings in sets}
+
+
+def _played(findings: SetFindings, everything: list[Pairing], votes: Votes) -> dict[tuple[str, str], list[Played]]:
+    by_pair = defaultdict(list)
+    for pairing in everything:
+        if pairing.id in votes:
+            outcome = plurality(vote.outcome(pairing) for vote in votes[pairing.id].values())
+            by_pair[pairing.pair].append((findings.units[pairing.item], Played(outcome)))
+    return {pair: by_unit(played) for pair, played in by_pair.items()}
+
+
+def _set(findings: SetFindings, everything: list[Pairing], pairs: list[Json], votes: Votes) -> Json | None:
+    # A repeated prompt that got the same answers is the same pair, with the same votes.
+    distinct = {(pairing.pair, pairing.id): pairing for pairing in reversed(everything)}
+    repeats = {(p.pair, p.item) for p in everything if distinct[p.pair, p.id] is not p}
+    everything = [p for p in everything if (p.pair, p.item) not in repeats]
     if not (voted := [pairing for pairing in everything if pairing.id in votes]):
         return None
     cast = {(p.pair, p.item): [vote.outcome(p) for vote in votes[p.id].values()] for p in voted}
@@ -25,12 +44,8 @@ def summarise_people(findings: SetFindings, votes: Votes) -> Json | None:
         (pair, item_id): contest.outcome
         for pair, contests in findings.contests.items()
         for item_id, contest in contests.items()
-        if contest.outcome is not None
+        if contest.outcome is not None and (pair, item_id) not in repeats
     }
-    by_pair = defaultdict(list)
-    for (pair, _), outcome in people.items():
-        by_pair[pair].append(Played(outcome))
-    pairs = compare(by_pair)
     for entry in pairs:
         pair = (entry["a"], entry["b"])
         open_places = [(pair, p.item) for p in everything if p.pair == pair and (pair, p.item) in judged]

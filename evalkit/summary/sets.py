@@ -2,21 +2,22 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 
 from evalkit.stages.findings import Contest, SetFindings
+from evalkit.stages.missing import DROPPED_HISTORY, Cause
 from evalkit.stats.pairs import MIN_TESTABLE, TIE
 from evalkit.stats.ratings import Game
 from evalkit.summary.arms import RATES, observe
-from evalkit.summary.pairs import Json, Played, compare, paired_difference, ratings, tally
+from evalkit.summary.pairs import Json, Played, by_unit, paired_difference, ratings, tally
 from evalkit.text import digest
 
 
-def summarise_set(findings: SetFindings, trusted: bool | None) -> Json:
+def summarise_set(findings: SetFindings, pairs: list[Json], trusted: bool | None) -> Json:
     run, name = findings.run, findings.name
     spec, prompts = run.study.spec.sets[name], run.study.sets[name]
     observed = {arm: observe(findings, arm) for arm in findings.arms}
     turns = max(len(item.turns) for item in prompts.items)
+    units = len(set(findings.units.values()))
     differences = [
         {"a": a, "b": b, "kind": kind, "measure": measure, **paired_difference(ours[measure], theirs[measure], span)}
         for a, b in run.study.pairs(findings.arms)
@@ -28,16 +29,17 @@ def summarise_set(findings: SetFindings, trusted: bool | None) -> Json:
         if ours[measure] and theirs[measure]
     ]
     games = [
-        Game(item_id, a, b, contest.outcome)
-        for (a, b), contests in findings.contests.items()
-        for item_id, contest in contests.items()
-        if contest.outcome is not None
+        Game(unit, a, b, one.outcome)
+        for (a, b), listed in played_units(findings).items()
+        for unit, one in enumerate(listed)
+        if one.outcome is not None
     ]
     return {
         "unit": "conversation" if turns > 1 else "prompt",
-        "n": len(prompts.items),
+        "n": units,
+        "repeats": len(prompts.items) - units,
         "turns": turns,
-        "descriptive": len(prompts.items) < MIN_TESTABLE,
+        "descriptive": units < MIN_TESTABLE,
         "prompts": {"source": spec.prompts, "version": prompts.version, "hash": digest(prompts.items, spec.system)[:8]},
         "rubric": digest(prompts.rubric.model_dump_json())[:8] if run.judges else None,
         "criteria": list(findings.rubric.criteria) if run.judges else [],
@@ -48,7 +50,10 @@ def summarise_set(findings: SetFindings, trusted: bool | None) -> Json:
             | {"masked": findings.record.masked.get(arm, 0), "dropped_history": _dropped_history(findings, arm)}
             for arm, own in observed.items()
         },
-        "pairs": _pairs(findings, trusted),
+        "pairs": _pairs(findings, pairs, trusted),
+        "missing_causes": {
+            what: dict(Counter(cause.text for cause in causes)) for what, causes in missing_causes(findings).items()
+        },
         "differences": differences,
         "ratings": ratings(games) if len(findings.arms) > 2 else [],
     }
@@ -59,27 +64,46 @@ def played(findings: SetFindings, pair: tuple[str, str], item_id: str, contest: 
     return Played(contest.outcome, contest.flipped, a.length - b.length, a.cut or b.cut)
 
 
-def _pairs(findings: SetFindings, trusted: bool | None) -> list[Json]:
-    units = {
-        pair: {item_id: played(findings, pair, item_id, contest) for item_id, contest in contests.items()}
+def played_units(findings: SetFindings) -> dict[tuple[str, str], list[Played]]:
+    return {
+        pair: by_unit((findings.units[i], played(findings, pair, i, contest)) for i, contest in contests.items())
         for pair, contests in findings.contests.items()
     }
-    pairs = compare({pair: list(by_item.values()) for pair, by_item in units.items()})
+
+
+def missing_causes(findings: SetFindings) -> dict[str, list[Cause]]:
+    """A cause for each reply that is missing, and for each prompt's or conversation's scores or verdict."""
+    transcripts = [transcript for by_item in findings.transcripts.values() for transcript in by_item.values()]
+    return {
+        "replies": [t.stopped_by for t in transcripts if t.stopped_by for _ in t.item.turns[len(t.replies) :]],
+        "scores": [
+            findings.why_unscored(arm, item_id)
+            for arm, by_item in findings.scores.items()
+            for item_id, scores in by_item.items()
+            if any(score.score is None for score in scores)
+        ],
+        "verdicts": [c.cause for contests in findings.contests.values() for c in contests.values() if c.cause],
+    }
+
+
+def _pairs(findings: SetFindings, pairs: list[Json], trusted: bool | None) -> list[Json]:
     judges = range(len(findings.run.judges))
     for pair in pairs:
-        contests = findings.contests[pair["a"], pair["b"]]
-        by_category, by_turn = defaultdict(list), defaultdict(list)
-        for item_id, unit in units[pair["a"], pair["b"]].items():
-            item, contest = findings.items[item_id], contests[item_id]
-            by_category[item.category].append(unit)
+        arms = pair["a"], pair["b"]
+        by_category, by_turn, by_judge = defaultdict(list), defaultdict(list), defaultdict(list)
+        for item_id, contest in findings.contests[arms].items():
+            item, unit = findings.items[item_id], findings.units[item_id]
+            by_category[item.category].append((unit, played(findings, arms, item_id, contest)))
             for index in range(len(item.turns)):
-                by_turn[str(index + 1)].append(_turn(contest, index))
-        alone = ([contest.of_judge(number) for contest in contests.values()] for number in judges if len(judges) > 1)
+                by_turn[str(index + 1)].append((unit, _turn(contest, index)))
+            for number in judges if len(judges) > 1 else ():
+                alone = contest.of_judge(number)
+                by_judge[number].append((unit, Played(alone.outcome, alone.flipped)))
         pair |= {
             "winner": None if trusted is False else pair["winner"],
-            "by_category": {category: tally(own) for category, own in by_category.items() if category},
-            "by_turn": {turn: tally(own) for turn, own in by_turn.items()} if len(by_turn) > 1 else {},
-            "by_judge": [tally([Played(contest.outcome, contest.flipped) for contest in own]) for own in alone],
+            "by_category": {category: tally(by_unit(own)) for category, own in by_category.items() if category},
+            "by_turn": {turn: tally(by_unit(own)) for turn, own in by_turn.items()} if len(by_turn) > 1 else {},
+            "by_judge": [tally(by_unit(own)) for own in by_judge.values()],
         }
     return pairs
 
@@ -117,8 +141,4 @@ def _not_matched(findings: SetFindings) -> Iterator[tuple[str, list[str]]]:
 
 
 def _dropped_history(findings: SetFindings, arm: str) -> int:
-    """In how many conversations the server's count of prompt tokens stops rising."""
-    return sum(
-        any(0 < later.usage.input <= earlier.usage.input for earlier, later in pairwise(transcript.replies))
-        for transcript in findings.transcripts[arm].values()
-    )
+    return sum(transcript.stopped_by == DROPPED_HISTORY for transcript in findings.transcripts[arm].values())

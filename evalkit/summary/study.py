@@ -5,17 +5,17 @@ from functools import cached_property
 
 from evalkit.runner.prices import total_cost
 from evalkit.stages.findings import SetFindings
+from evalkit.stages.missing import UsedResults
 from evalkit.stages.record import Run
 from evalkit.stages.review import stored_votes
 from evalkit.stats.pairs import LOSS, TIE, WIN
 from evalkit.store import Store
 from evalkit.summary.gate import summarise_gate
-from evalkit.summary.judge import summarise_judge
-from evalkit.summary.pairs import Json
+from evalkit.summary.judge import read_controls, summarise_judge
+from evalkit.summary.pairs import Json, compare_sets
 from evalkit.summary.people import summarise_people
-from evalkit.summary.sets import summarise_set
+from evalkit.summary.sets import missing_causes, played_units, summarise_set
 from evalkit.summary.suites import summarise_suites
-from evalkit.text import digest
 
 FORMAT = 1
 
@@ -23,21 +23,22 @@ FORMAT = 1
 class Analysis:
     def __init__(self, run: Run, store: Store) -> None:
         self.run, self.store = run, store
-        self.sets = {name: SetFindings(run, store, name) for name in run.sets}
+        self.results = UsedResults(run, store)
+        self.sets = {name: SetFindings(run, self.results, name) for name in run.sets}
 
     @cached_property
     def summary(self) -> Json:
         run, spec, findings = self.run, self.run.study.spec, list(self.sets.values())
-        judge = summarise_judge(run, self.store, findings)
-        votes = stored_votes(self.store)
+        judge = summarise_judge(run, self.results, findings)
+        people = summarise_people(findings, stored_votes(self.store))
+        pairs = compare_sets({name: played_units(own) for name, own in self.sets.items()})
         sets: Json = {
-            name: summarise_set(own, judge["trusted"]) | {"people": summarise_people(own, votes)}
+            name: summarise_set(own, pairs[name], judge["trusted"]) | {"people": people[name]}
             for name, own in self.sets.items()
         }
         for figures in sets.values():
             figures["signature"] = _signature(run, figures)
-        lost = sum(arm["missing"] for figures in sets.values() for arm in figures["arms"].values())
-        problems = run.problems or [f"The store lacks {lost} of the run's replies."] * bool(lost and not run.gate)
+        problems = [*run.problems, *self._problems()]
         suites, suite_details = summarise_suites(run)
         return {
             "format": FORMAT,
@@ -51,12 +52,22 @@ class Analysis:
             "suites": suites,
             "suite": suite_details,
             "judge": judge,
-            "gate": run.gate and summarise_gate(run, self.store, findings, judge["trusted"]),
+            "gate": run.gate and summarise_gate(run, self.results, findings, judge["trusted"], not problems),
             "cost": {
                 "usd": total_cost(spending.usd for spending in run.spending),
                 "models": [spending.model_dump() for spending in run.spending],
             },
         }
+
+    def _problems(self) -> Iterator[str]:
+        """What the stored results show to be wrong, beyond what the run itself met."""
+        if self.results.lost:
+            yield f"The store lacks {self.results.lost} of the run's results. Run it again."
+        causes = [cause for own in self.sets.values() for listed in missing_causes(own).values() for cause in listed]
+        causes += [contest.cause for _, contest in read_controls(self.run, self.results) if contest.cause]
+        for cause in dict.fromkeys(causes):
+            if cause.remedy:
+                yield f"Some results are missing, because {cause.text}. {cause.remedy}"
 
     def _arm(self, arm: str) -> Json:
         spec, fingerprint = self.run.study.spec.arms[arm], self.run.arms[arm]
@@ -65,7 +76,7 @@ class Analysis:
             "model": spec.model,
             "options": shown | ({"dtype": fingerprint["dtype"]} if "dtype" in fingerprint else {}),
             "engine": fingerprint["engine"],
-            "id": digest(fingerprint)[:8] if spec.provider != "file" else None,
+            "id": fingerprint["id"][:8] if spec.provider != "file" else None,
             "verified": spec.local,
         }
 
@@ -89,7 +100,7 @@ class Analysis:
                             "lang": turn.lang,
                             "found_language": inspection.language.found,
                             "language_share": inspection.language.share,
-                            "facts": transcript.facts(number - 1),
+                            "facts": transcript.facts[number - 1],
                             "reasoning": reply.reasoning,
                         }
 
@@ -126,6 +137,6 @@ def _signature(run: Run, figures: Json) -> str:
         "n": figures["n"],
         **figures["settings"],
         "rubric": figures["rubric"],
-        "judge": "+".join(f"{j.model}#{digest(f)[:8]}" for j, f in zip(run.study.spec.judge, run.judges, strict=False)),
+        "judge": "+".join(f"{j.model}#{f['id'][:8]}" for j, f in zip(run.study.spec.judge, run.judges, strict=False)),
     }
     return "|".join(f"{name}:{value}" for name, value in parts.items() if value not in (None, ""))

@@ -61,13 +61,20 @@ class Transformers(Local):
 
     def identify(self) -> dict[str, Any]:
         require("hf", *["bitsandbytes"] * bool(self.spec.quantization), *["peft"] * bool(self.checkpoint.adapters))
-        return self.checkpoint.hashes() | {
+        return self.checkpoint.hashes(self.spec.trust_remote_code) | {
             "engine": f"transformers {version('transformers')}",
             "dtype": self.dtype,
             "quantization": self.spec.quantization,
             "loader": self.loader and [file_hash(self.loader[0]), self.loader[1]],
             "remote_code": self.spec.trust_remote_code,
         }
+
+    def version_1_fingerprint(self) -> dict[str, Any]:
+        return self.fingerprint() | self.checkpoint.hashes(own_code=True)
+
+    def identity_files(self) -> list[Path]:
+        loader = [self.loader[0]] if self.loader else []
+        return [*self.files, *self.checkpoint.setting_files(self.spec.trust_remote_code), *loader]
 
     def load_vocabulary(self) -> Vocabulary:
         from evalkit.backends.hf.vocabulary import TokenizerVocabulary, load_tokenizer

@@ -1,5 +1,6 @@
 """The folders that make up a model: base weights, adapters and tokenizer."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,16 @@ from evalkit.text import digest
 
 _SETTINGS = ["*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt", "*.py"]
 _WEIGHTS = (["model*.safetensors", "adapter_model.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"])
-_TRAINING_STATE = {"trainer_state.json", "all_results.json", "train_results.json", "eval_results.json"}
-_OTHER_FILES = {"MANIFEST.json", "summary.json"}
+# What transformers and PEFT read. Trainers leave other files beside these, such as metrics, which change no answer.
+_READ_BY_TRANSFORMERS = re.compile(
+    r"(|generation_|adapter_|tokenizer_|(hf_)?quant\w*_|\w*processor_)config\.json|tokenizer(\.[\d.]+)?\.json"
+    r"|(special_tokens_map|added_tokens|vocab|tekken|emoji|chat_template|.*\.index)\.json"
+    r"|chat_template\.jinja|.*\.model|.*\.tiktoken|merges\.txt|vocab\.txt"
+)
+_NEVER_READ = {
+    *("trainer_state.json", "all_results.json", "train_results.json", "eval_results.json"),
+    *("MANIFEST.json", "summary.json"),
+}
 
 
 @dataclass(frozen=True)
@@ -24,12 +33,21 @@ class Checkpoint:
     adapters: tuple[Path, ...]
     tokenizer: Path
 
-    def hashes(self) -> dict[str, Any]:
+    def hashes(self, own_code: bool) -> dict[str, Any]:
+        """A model that runs its `own_code` may read any file of settings in its folder."""
+
+        def folder_hash(folder: Path, weights: list[Path]) -> str:
+            return digest({path.name: file_hash(path) for path in _setting_files(folder, own_code) + weights})
+
         return {
-            "weights": _folder_hash(self.base),
-            "adapters": [_folder_hash(adapter) for adapter in self.adapters],
-            "tokenizer": _folder_hash(self.tokenizer, weights=False),
+            "weights": folder_hash(self.base, _weight_files(self.base)),
+            "adapters": [folder_hash(adapter, _weight_files(adapter)) for adapter in self.adapters],
+            "tokenizer": folder_hash(self.tokenizer, []),
         }
+
+    def setting_files(self, own_code: bool) -> list[Path]:
+        folders = {self.base, *self.adapters, self.tokenizer}
+        return [path for folder in folders for path in _setting_files(folder, own_code)]
 
     @property
     def dtype(self) -> str | None:
@@ -87,10 +105,10 @@ def _weight_files(folder: Path) -> list[Path]:
     return next(filter(None, kinds), sorted(folder.glob("*.safetensors")))
 
 
-def _folder_hash(folder: Path, weights: bool = True) -> str:
-    ignored = _TRAINING_STATE | _OTHER_FILES
-    files = [path for pattern in _SETTINGS for path in folder.glob(pattern) if path.name not in ignored]
-    return digest({path.name: file_hash(path) for path in files + (_weight_files(folder) if weights else [])})
+def _setting_files(folder: Path, own_code: bool) -> list[Path]:
+    if not own_code:
+        return [path for path in folder.iterdir() if _READ_BY_TRANSFORMERS.fullmatch(path.name)]
+    return [path for pattern in _SETTINGS for path in folder.glob(pattern) if path.name not in _NEVER_READ]
 
 
 def _settings(path: Path) -> dict[str, Any]:

@@ -12,25 +12,32 @@ from typing import Any
 from evalkit.backends.base import Backend, Feed, Served
 from evalkit.backends.local.divergence import trace
 from evalkit.backends.local.engine import Engine, Vocabulary
+from evalkit.backends.local.fixes import FIXES, Fix
 from evalkit.backends.local.generation import generate
 from evalkit.backends.local.scheduler import Scheduler, Sequence
 from evalkit.backends.local.scoring import score, score_text
 from evalkit.backends.local.template import ALPACA, ChatFormat
+from evalkit.backends.local.weights import file_stamp
 from evalkit.backends.local.work import Work
-from evalkit.calls import Call, Generate, Message, Score, ScoreText, Trace
-from evalkit.errors import InputError
+from evalkit.calls import Call, Generate, Message, Request, Score, ScoreText, Trace
+from evalkit.errors import InputError, Stopped
 from evalkit.files.io import read_text
-from evalkit.text import digest
 
 
 class Local(Backend):
     _scheduler: Scheduler | None = None
     _kept = False
+    # Of the files, from just before they were hashed.
+    _stamps: object = None
 
     @property
     @abstractmethod
     def files(self) -> list[Path]:
         """The files that hold the weights."""
+
+    def identity_files(self) -> list[Path]:
+        """Every file that `identify` hashes, as the folders are now."""
+        return self.files
 
     @abstractmethod
     def identify(self) -> dict[str, Any]:
@@ -48,7 +55,30 @@ class Local(Backend):
 
     @cached_property
     def _fingerprint(self) -> dict[str, Any]:
+        self._stamps = self._read_stamps()
         return self.identify() | {"template": self.template, "stop": self.spec.stop, "context": self.spec.context}
+
+    def _read_stamps(self) -> object:
+        try:
+            return {path: file_stamp(path) for path in self.identity_files()}
+        except OSError:
+            return None
+
+    def check_unchanged(self) -> None:
+        """Weights load long after they are hashed, and then stay mapped from their files, which a trainer may write."""
+        self.fingerprint()
+        if self._read_stamps() != self._stamps:
+            raise Stopped(
+                f"The files of {self.spec.model} changed during the run, so nothing more was asked of it. "
+                "Run again once they are written, or evaluate a copy."
+            )
+
+    def fixes(self, request: Request) -> list[str]:
+        return [fix.name for fix in self._fixes if fix.affects_request(request)]
+
+    @cached_property
+    def _fixes(self) -> list[Fix]:
+        return [fix for fix in FIXES if fix.affects_model(self)]
 
     @cached_property
     def template(self) -> str | None:
@@ -69,7 +99,12 @@ class Local(Backend):
             self.chat_format(self.load_vocabulary()).render((Message("user", "Hello"),))
 
     def serve(self, feed: Feed) -> Served:
-        scheduler = self._scheduler = self._scheduler or Scheduler(self.load_engine())
+        self.check_unchanged()
+        try:
+            scheduler = self._scheduler = self._scheduler or Scheduler(self.load_engine())
+        finally:
+            # Half-written weights may fail to load, and then the writing is the cause to name.
+            self.check_unchanged()
         chat = self.chat_format(scheduler.engine.vocabulary)
         # Requests that start alike become neighbours, and the order no longer depends on the study's.
         feed.waiting = deque(sorted(feed.waiting, key=_text_order))
@@ -82,7 +117,7 @@ class Local(Backend):
         def more() -> bool:
             if (call := feed.take()) is None:
                 return False
-            work = self._plan(call, scheduler.engine, chat)
+            work = self._plan(call, feed.model_id, scheduler.engine, chat)
             scheduler.waiting.extend(work.sequences)
             running.update(dict.fromkeys(work.sequences, (call, work)))
             if not work.sequences:
@@ -94,11 +129,13 @@ class Local(Backend):
                 call, work = running.pop(sequence)
                 if running.keys().isdisjoint(work.sequences):
                     finished.append((call, work))
+            if finished:
+                self.check_unchanged()
             for call, work in finished:
                 yield call, work.result()
             finished.clear()
 
-    def _plan(self, call: Call, engine: Engine, chat: ChatFormat) -> Work:
+    def _plan(self, call: Call, model_id: str, engine: Engine, chat: ChatFormat) -> Work:
         match call.request:
             case Generate() as request:
                 return generate(request, engine, chat, self.spec.stop)
@@ -107,7 +144,7 @@ class Local(Backend):
             case ScoreText() as request:
                 return score_text(request, engine, chat)
             case Trace() as request:
-                is_reference = request.reference == digest(self.fingerprint())
+                is_reference = request.reference == model_id
                 return trace(request, engine, chat, self.workspace.scratch, is_reference)
         raise TypeError(call.request)
 

@@ -17,18 +17,22 @@ from evalkit.text import digest
 _SMALL = 1 << 20
 
 
+def file_stamp(path: Path) -> tuple[int, int, int, str]:
+    """Changes whenever the file is written. A copy can keep a size and a modification time, but no change time."""
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, str(stat.st_ino)
+
+
 def file_hash(path: Path) -> str:
     """SHA-256. That of a large file is remembered until the file is next written."""
     with reading(path):
-        stat = path.stat()
-        # A copy can keep a file's size and modification time, but never its change time.
-        stamp = digest(str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, str(stat.st_ino))
-        note = user_cache_path("evalkit") / "hashes" / stamp
+        size = path.stat().st_size
+        note = user_cache_path("evalkit") / "hashes" / digest(str(path.resolve()), *file_stamp(path))
         with suppress(OSError):
             return note.read_text("ascii")
         with path.open("rb") as file:
             value = hashlib.file_digest(file, "sha256").hexdigest()
-    if stat.st_size > _SMALL:
+    if size > _SMALL:
         with suppress(Stopped):
             write_text(note, value)
     return value
