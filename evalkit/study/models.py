@@ -53,13 +53,13 @@ class ModelSpec(Frozen):
 
     base_url: str | None = None
     api_key_env: str | None = None
-    server: Literal["llama-server", "vllm", "ollama", "lmstudio", "openai"] | None = None
     concurrency: int = Field(8, ge=1, le=1000)
     timeout: float = Field(300, gt=0, le=10**9)
     batch: bool = False
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     # US dollars for a million tokens, in and out.
     price: tuple[Dollars, Dollars] | None = None
+    server: Literal["llama-server", "vllm", "ollama", "lmstudio", "openai"] | None = None
 
     arm: str | None = None
 

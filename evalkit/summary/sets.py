@@ -41,22 +41,27 @@ def summarise_set(findings: SetFindings, pairs: list[Json], trusted: bool | None
         "turns": turns,
         "descriptive": units < MIN_TESTABLE,
         "prompts": {"source": spec.prompts, "version": prompts.version, "hash": digest(prompts.items, spec.system)[:8]},
-        "rubric": digest(prompts.rubric.model_dump_json())[:8] if run.judges else None,
-        "criteria": list(findings.rubric.criteria) if run.judges else [],
         "settings": spec.settings.model_dump(),
         "not_matched": dict(_not_matched(findings)),
         "arms": {
-            arm: own.full(run.unknown_words)
-            | {"masked": findings.record.masked.get(arm, 0), "dropped_history": _dropped_history(findings, arm)}
+            arm: _judged_last(own.full(run.unknown_words) | {"dropped_history": _dropped_history(findings, arm)})
+            | {"masked": findings.record.masked.get(arm, 0)}
             for arm, own in observed.items()
         },
-        "pairs": _pairs(findings, pairs, trusted),
         "missing_causes": {
             what: dict(Counter(cause.text for cause in causes)) for what, causes in missing_causes(findings).items()
         },
         "differences": differences,
+        "rubric": digest(prompts.rubric.model_dump_json())[:8] if run.judges else None,
+        "criteria": list(findings.rubric.criteria) if run.judges else [],
+        "pairs": _pairs(findings, pairs, trusted),
         "ratings": ratings(games) if len(findings.arms) > 2 else [],
     }
+
+
+def _judged_last(arm: Json) -> Json:
+    judged = {name: arm.pop(name) for name in ("scores", "mean")}
+    return arm | judged
 
 
 def played(findings: SetFindings, pair: tuple[str, str], item_id: str, contest: Contest) -> Played:
