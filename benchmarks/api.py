@@ -6,9 +6,9 @@ from pathlib import Path
 
 from benchmarks.common import evalkit, peer, run_study, work_in_scratch_folder
 from evalkit.api.studies import analyse, store_path
-from evalkit.judging.masking import Mask
-from evalkit.judging.prompts import chat_request
-from evalkit.stages.transcript import empty_case
+from evalkit.judge.masking import Mask
+from evalkit.judge.prompts import chat_request
+from evalkit.replies.transcript import empty_case
 from evalkit.store import Store
 from tests import scripted
 from tests.loopback import Server

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import evalkit, measure, read_jsonl, work_in_scratch_folder, write_jsonl
-from evalkit.backends.gguf.model import Model
-from evalkit.backends.local.machine import threads
+from evalkit.models.gguf.model import Model
+from evalkit.models.local.machine import threads
 from tests import models
 
 CONTEXT, CHUNKS, QUANTS = 512, 8, ("Q8_0", "Q4_K_M", "Q2_K")
@@ -49,15 +49,15 @@ def main(data):
 
 def same_tokens(reference, quant, chunks):
     """llama-perplexity puts no token before a chunk, and scores its second half."""
-    from evalkit.backends.gguf.engine import LlamaEngine
-    from evalkit.backends.local.divergence import diverge, summarise
-    from evalkit.backends.local.engine import Chunk
+    from evalkit.models.gguf.runtime import LlamaRuntime
+    from evalkit.models.local.divergence import diverge, summarise
+    from evalkit.models.local.runtime import Chunk
 
     def logits(path):
-        engine = LlamaEngine(Model(path, 0), None, 1)
+        runtime = LlamaRuntime(Model(path, 0), None, 1)
         for chunk in chunks:
-            engine.rewind(0, 0)
-            yield from (row - row.max() for row in engine.forward([Chunk(0, 0, chunk[:-1], CONTEXT // 2 - 1)]).values)
+            runtime.rewind(0, 0)
+            yield from (row - row.max() for row in runtime.forward([Chunk(0, 0, chunk[:-1], CONTEXT // 2 - 1)]).values)
 
     return np.mean([diverge(q, *summarise(p)[:3])[0] for p, q in zip(logits(reference), logits(quant), strict=True)])
 

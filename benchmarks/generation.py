@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.common import SMOL, peer, read_jsonl, run_study, show_ratio, work_in_scratch_folder, write_jsonl
-from evalkit.backends.local.machine import threads
+from evalkit.models.local.machine import threads
 from evalkit.study import builtin
 from evalkit.study.prompts import balanced, read_prompts
 from tests import models

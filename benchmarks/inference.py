@@ -10,12 +10,12 @@ import numpy as np
 from scipy import special
 
 from benchmarks.common import evalkit, read_jsonl
+from evalkit.rank.votes import read_votes
 from evalkit.stats.agreement import corrected_mean
 from evalkit.stats.intervals import bounded_mean, critical_t
 from evalkit.stats.pairs import outcome_of, plurality
 from evalkit.stats.ratings import Game, bradley_terry
-from evalkit.summary.pairs import Played, compare, compare_sets
-from evalkit.tools.votes import read_votes
+from evalkit.stats.tallies import Played, compare, compare_sets
 
 RUNS = 2000
 chance = np.random.default_rng(0)

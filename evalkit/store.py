@@ -12,8 +12,8 @@ from typing import Any, BinaryIO, NamedTuple
 import orjson
 
 from evalkit.calls import Divergence, Failure, Likelihoods, Reply, Result, Usage, token_count
+from evalkit.disk import reading
 from evalkit.errors import InputError, Stopped, some
-from evalkit.files.io import reading
 
 VERSION = 2
 _RESULT_TYPES: dict[str, type[Result]] = {

@@ -10,8 +10,9 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from evalkit.backends import batches, remote
 from evalkit.cli import main
+from evalkit.models.remote import backend as remote
+from evalkit.models.remote import batches
 from tests import models
 from tests.loopback import KEY, Refusal, Server
 

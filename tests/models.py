@@ -179,7 +179,7 @@ def write_gguf(source, path, template=None, damage=None, rename=None, split=0):
 def quantise(source, path, kind):
     import llama_cpp
 
-    from evalkit.backends.gguf.model import silence
+    from evalkit.models.gguf.model import silence
 
     silence()
     params = llama_cpp.llama_model_quantize_default_params()

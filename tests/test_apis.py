@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.backends import anthropic
+from evalkit.models.anthropic import backend as anthropic
 from tests.conftest import cli, cli_json, read, refuse, rows, served_study, spawn, write
 from tests.loopback import KEY, THINKING_TOKENS, Server
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from evalkit.backends.anthropic import Anthropic
-from evalkit.files.yaml_file import parse_yaml
-from evalkit.stages import harness
+from evalkit.models.anthropic.backend import Anthropic
+from evalkit.readers.yaml_file import parse_yaml
 from evalkit.study.load import load_study, read_rubric, validate
 from evalkit.study.prompts import read_prompts
 from evalkit.study.spec import StudySpec
+from evalkit.suites import lm_eval_tasks
 from tests import models
 from tests.conftest import ROOT, cli, questions, read, rows, write
 from tests.loopback import KEY
@@ -118,10 +118,10 @@ def test_snippets_are_valid_and_links_lead_somewhere(page):
 def test_an_example_is_valid_and_does_its_users_job(project, example, qwen, monkeypatch):
     shutil.copytree(example.parent, ".", dirs_exist_ok=True)
     spec = load_study(parse_yaml(read(example), example)).spec
-    assert all(harness._folders_defining([name]) for name in spec.suites.tasks)
+    assert all(lm_eval_tasks._folders_defining([name]) for name in spec.suites.tasks)
     # A named task's data is on the hub, so a local task of the same name stands in.
-    load = harness.load
-    monkeypatch.setattr(harness, "load", lambda name, folder: load(task(name=name), folder))
+    load = lm_eval_tasks.load
+    monkeypatch.setattr(lm_eval_tasks, "load", lambda name, folder: load(task(name=name), folder))
     models.grown_adapter(Path("me/nepali-lora"), qwen)
     write(example.name, shortened(yaml.safe_load(read(example))))
     for command in (listed := commands(read(example))):

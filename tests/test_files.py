@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from evalkit.errors import InputError
-from evalkit.files.replies import read_replies
+from evalkit.readers.replies import read_replies
 from evalkit.study.prompts import balanced, read_prompts
 from tests.conftest import cli, questions, read, rows, spawn, write
 

@@ -9,12 +9,12 @@ import pytest
 import torch
 import transformers
 
-from evalkit.backends.local.backend import Local
-from evalkit.backends.local.divergence import diverge, summarise
 from evalkit.calls import Reply
-from evalkit.stages.record import Limits
-from evalkit.summary.gate import _judge_findings
-from evalkit.summary.pairs import Played, tally
+from evalkit.gate.figures import _judge_findings
+from evalkit.models.local.backend import Local
+from evalkit.models.local.divergence import diverge, summarise
+from evalkit.runs.record import Limits
+from evalkit.stats.tallies import Played, tally
 from tests import models, scripted
 from tests.conftest import cli, cli_json, questions, read, write
 

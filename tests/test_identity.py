@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import evalkit
-from evalkit.backends.hf import Transformers
-from evalkit.backends.local import backend as local
-from evalkit.backends.local.scheduler import Scheduler
+from evalkit.models.hf.backend import Transformers
+from evalkit.models.local import backend as local
+from evalkit.models.local.scheduler import Scheduler
 from evalkit.store import Store
 from tests import models, scripted
 from tests.conftest import cli, cli_json, questions, read, rows, served_study, write
@@ -35,7 +35,7 @@ def overwrite(source, target):
         file.write(Path(source).read_bytes())
 
 
-@pytest.mark.parametrize(("owner", "moment"), [(Transformers, "load_engine"), (Scheduler, "step")])
+@pytest.mark.parametrize(("owner", "moment"), [(Transformers, "load_runtime"), (Scheduler, "step")])
 def test_weights_that_are_overwritten_during_a_run_never_answer_for_the_old_ones(
     llama, base_model, monkeypatch, owner, moment
 ):
@@ -60,7 +60,7 @@ def test_only_the_files_that_a_model_reads_are_its_identity(llama):
 
 
 def test_a_fix_to_evalkit_redoes_only_the_results_that_it_affects(llama, llama_gguf, monkeypatch):
-    from evalkit.backends.local.fixes import Fix
+    from evalkit.models.local.fixes import Fix
 
     studies = [
         local_study(f"hf:{llama}", temperature=1),

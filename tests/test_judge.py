@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalkit.backends.local.backend import Local
 from evalkit.calls import Likelihoods, Reply
-from evalkit.judging.cases import Answer, Case, Question
-from evalkit.judging.masking import Mask
-from evalkit.judging.parsing import read_picks, read_scores, read_verdicts
+from evalkit.judge.cases import Answer, Case, Question
+from evalkit.judge.masking import Mask
+from evalkit.judge.parsing import read_picks, read_scores, read_verdicts
+from evalkit.models.local.backend import Local
 from tests import scripted
 from tests.conftest import cli, cli_json, questions, read, rows, served_study, write
 from tests.loopback import Said

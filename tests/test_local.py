@@ -18,14 +18,14 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import evalkit
-from evalkit import backends
-from evalkit.backends.base import Workspace
-from evalkit.backends.hf import Transformers
-from evalkit.backends.hf.engines import PackedEngine, PlainEngine
-from evalkit.backends.local.engine import Chunk, Logits
-from evalkit.backends.local.sampling import distribution
 from evalkit.calls import Message, Sampling
-from evalkit.study.models import ModelSpec
+from evalkit.models import registry
+from evalkit.models.base import Workspace
+from evalkit.models.hf.backend import Transformers
+from evalkit.models.hf.runtimes import PackedRuntime, PlainRuntime
+from evalkit.models.local.runtime import Chunk, Logits
+from evalkit.models.local.sampling import distribution
+from evalkit.models.spec import ModelSpec
 from tests import models
 from tests.conftest import cli, cli_json, program, questions, read, rows, write
 
@@ -50,7 +50,7 @@ def replies(*arguments, out=".", **settings):
 
 
 def backend(written):
-    return backends.create(ModelSpec.model_validate(written), Workspace(Path(), Path()))
+    return registry.create(ModelSpec.model_validate(written), Workspace(Path(), Path()))
 
 
 def plain_generate(model, tokenizer, messages, tokens):
@@ -94,20 +94,20 @@ def test_greedy_text_equals_generate_up_to_turn_14(request, name):
     outputs = replies(fp32(folder), short_chats(1 if name == "smol" else 3), max_tokens=5)
     assert set(outputs.turn) == set(range(1, 15))
     assert_same_as_generate(outputs[outputs.id == "1"], folder, 5)
-    with closing(backend(fp32(folder)).load_engine()) as engine:
-        assert isinstance(engine, PackedEngine)
+    with closing(backend(fp32(folder)).load_runtime()) as runtime:
+        assert isinstance(runtime, PackedRuntime)
 
 
 def test_a_model_that_cannot_be_packed_runs_plainly(tmp_path):
     folder = models.tiny(tmp_path / "softcap", "Gemma2", sliding_window=16)
-    assert isinstance(backend(fp32(folder)).load_engine(), PlainEngine)
+    assert isinstance(backend(fp32(folder)).load_runtime(), PlainRuntime)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     assert_same_as_generate(replies(fp32(folder), short_chats(2), max_tokens=3), folder, 3, model)
 
 
 def test_a_conversation_reads_each_token_once(llama, monkeypatch):
-    fed, forward = [], PackedEngine.forward
-    monkeypatch.setattr(PackedEngine, "forward", lambda self, chunks: fed.extend(chunks) or forward(self, chunks))
+    fed, forward = [], PackedRuntime.forward
+    monkeypatch.setattr(PackedRuntime, "forward", lambda self, chunks: fed.extend(chunks) or forward(self, chunks))
     replies(f"hf:{llama}", short_chats(4), max_tokens=4)
     longest = max(chunk.start + len(chunk.tokens) for chunk in fed)
     # A reply that tokenises differently as history is read again.
@@ -128,9 +128,9 @@ def test_sampled_replies_depend_on_seed_and_prompt_alone(arm):
 def test_both_engines_sample_as_llama_cpp_does(llama, llama_gguf, sampling):
     found = []
     for written in (f"gguf:{llama_gguf}", fp32(llama)):
-        with closing(backend(written).load_engine()) as engine:
-            history = engine.vocabulary.encode("Sut mae'r tywydd yng Nghaerdydd heddiw? " * 8)
-            logits = engine.forward([Chunk(0, 0, history, 1)]).row(0).copy()
+        with closing(backend(written).load_runtime()) as runtime:
+            history = runtime.vocabulary.encode("Sut mae'r tywydd yng Nghaerdydd heddiw? " * 8)
+            logits = runtime.forward([Chunk(0, 0, history, 1)]).row(0).copy()
         tokens, probabilities = distribution(logits, history, sampling)
         found.append(np.bincount(tokens, probabilities, len(logits)))
 
@@ -158,10 +158,10 @@ def test_both_engines_sample_as_llama_cpp_does(llama, llama_gguf, sampling):
 
 @pytest.fixture
 def speak(monkeypatch):
-    """Make the real engine's logits spell out the given tokens."""
+    """Make the real runtime's logits spell out the given tokens."""
 
     def script(tokens):
-        remaining, forward = iter(tokens), PackedEngine.forward
+        remaining, forward = iter(tokens), PackedRuntime.forward
 
         def scripted(self, chunks):
             values = forward(self, chunks).values
@@ -169,7 +169,7 @@ def speak(monkeypatch):
                 values = np.eye(values.shape[1], dtype=np.float32)[[next(remaining)]]
             return Logits(values)
 
-        monkeypatch.setattr(PackedEngine, "forward", scripted)
+        monkeypatch.setattr(PackedRuntime, "forward", scripted)
 
     return script
 
@@ -263,7 +263,7 @@ def test_an_adapter_over_a_grown_vocabulary_equals_peft(qwen, tmp_path):
 @pytest.mark.parametrize("quantization", ["nf4", "int8"])
 def test_bitsandbytes(llama, quantization):
     arm = {"model": f"hf:{llama}", "quantization": quantization}
-    layer = backend(arm).load_engine().model.model.layers[0].mlp.up_proj
+    layer = backend(arm).load_runtime().model.model.layers[0].mlp.up_proj
     assert getattr(layer.weight, "quant_type", "int8") == quantization and "bit" in type(layer).__name__
     assert len(replies(arm)) == 6
 
@@ -296,8 +296,8 @@ def test_a_checkpoint_that_does_not_fit_is_refused(llama, change, named):
 
 
 def test_weights_load_once_then_never_again_until_they_change(llama, base_model, monkeypatch):
-    loads, load = [], Transformers.load_engine
-    monkeypatch.setattr(Transformers, "load_engine", lambda self: loads.append(1) or load(self))
+    loads, load = [], Transformers.load_runtime
+    monkeypatch.setattr(Transformers, "load_runtime", lambda self: loads.append(1) or load(self))
     shutil.copytree(llama, "m")
     arms = {"plain": "hf:m", "told": {"model": "hf:./m", "system": "Be brief."}}
     first = replies(None, top={"arms": arms})
@@ -310,14 +310,14 @@ def test_weights_load_once_then_never_again_until_they_change(llama, base_model,
 
 
 def test_running_out_of_memory_shrinks_the_batch(llama, monkeypatch):
-    expected, forward = list(replies(fp32(llama), limit=12, out="roomy").text), PackedEngine.forward
+    expected, forward = list(replies(fp32(llama), limit=12, out="roomy").text), PackedRuntime.forward
 
     def cramped(self, chunks):
         if chunks[-1].slot > 2:
             raise MemoryError
         return forward(self, chunks)
 
-    monkeypatch.setattr(PackedEngine, "forward", cramped)
+    monkeypatch.setattr(PackedRuntime, "forward", cramped)
     assert list(replies(fp32(llama), limit=12).text) == expected
 
 

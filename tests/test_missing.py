@@ -148,7 +148,7 @@ def test_the_correction_covers_every_set(server):
 
 
 def test_equal_arms_get_a_false_winner_in_at_most_one_study_in_twenty():
-    from evalkit.summary.pairs import Played, compare_sets
+    from evalkit.stats.tallies import Played, compare_sets
 
     chance = np.random.default_rng(0)
 

@@ -13,7 +13,7 @@ from tests.conftest import cli, program, read, rows, write
 # The first worker to start on a second shard is killed.
 LOADER = """
 import os, signal, transformers
-from evalkit.backends.local.backend import Local
+from evalkit.models.local.backend import Local
 
 def load(path, **options):
     with open({log!r}, "a") as log:

@@ -12,10 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from evalkit import backends, calls
-from evalkit.backends.base import Workspace
+from evalkit import calls
 from evalkit.calls import Generate, Message, Recorded, Sampling, Score, ScoreText, Trace
-from evalkit.study.models import ModelSpec
+from evalkit.models import registry
+from evalkit.models.base import Workspace
+from evalkit.models.spec import ModelSpec
 from evalkit.study.spec import Settings
 from evalkit.text import digest
 from tests.conftest import ROOT, cli, cli_json, published, questions, read, refuse, rows, served_study, write
@@ -74,7 +75,7 @@ def test_a_new_field_changes_a_key_only_when_it_is_used(monkeypatch):
 def test_the_identity_of_each_kind_of_model(written, expected):
     for name in ("m/config.json", "m/tokenizer.json", "m/tokenizer_config.json", "m/model.safetensors", "m.gguf"):
         write(name, "{}")
-    fingerprint = backends.create(ModelSpec.model_validate(written), Workspace(Path(), Path())).fingerprint()
+    fingerprint = registry.create(ModelSpec.model_validate(written), Workspace(Path(), Path())).fingerprint()
     # Without the library's version, which is meant to change it.
     assert digest(fingerprint | {"engine": fingerprint["engine"].split()[0]}) == expected
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from evalkit.report.render import Table
+from evalkit.render.markdown import Table
 from evalkit.text import printable
 from tests import scripted
 from tests.conftest import cli, read, served_study, write

@@ -14,11 +14,11 @@ import transformers
 
 import evalkit
 from evalkit.calls import Likelihoods
-from evalkit.files import corpus
-from evalkit.stages import harness
+from evalkit.overlap import corpus
 from evalkit.store import Store
 from evalkit.study import builtin
 from evalkit.study.prompts import read_prompts
+from evalkit.suites import lm_eval_tasks
 from tests.conftest import cli, cli_json, read, write
 
 CHOICES = [["Caerdydd", "Caernarfon", "Caer"], ["mae hi'n braf", "mae hi'n oer iawn", "na"], ["A", "B", "C"]]
@@ -152,7 +152,7 @@ def test_suites_with_no_local_arm_or_an_unknown_task_are_refused(server, llama):
     ("name", "folder"), [("multiblimp_cym", "multiblimp"), ("include_base_44_armenian", "include"), ("arc_hy", "okapi")]
 )
 def test_a_named_task_is_found_without_indexing_the_rest(name, folder):
-    assert [path.name for path in harness._folders_defining([name])] == [folder]
+    assert [path.name for path in lm_eval_tasks._folders_defining([name])] == [folder]
 
 
 def test_bits_per_byte_score_every_token_of_a_long_document_once(llama):

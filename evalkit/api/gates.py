@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from evalkit import backends
 from evalkit.api.studies import Results, execute
-from evalkit.backends.base import Workspace
-from evalkit.backends.local.backend import Local
 from evalkit.errors import InputError
-from evalkit.files.texts import read_texts
-from evalkit.files.yaml_file import Document
-from evalkit.languages import language_name
-from evalkit.stages.gate import Gate
-from evalkit.stages.record import Limits
+from evalkit.gate.calls import Gate
+from evalkit.language.codes import language_name
+from evalkit.models import registry
+from evalkit.models.base import Workspace
+from evalkit.models.local.backend import Local
+from evalkit.models.spec import ModelSpec
+from evalkit.readers.texts import read_texts
+from evalkit.readers.yaml_file import Document
+from evalkit.runs.record import Limits
 from evalkit.study import draft
-from evalkit.study.models import ModelSpec
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +74,6 @@ def _sets(lang: str, prompts: str | None, limit: int | None, has_text: bool) -> 
 
 
 def _can_chat(spec: ModelSpec) -> bool:
-    backend = backends.create(spec, Workspace(Path(), Path()))
+    backend = registry.create(spec, Workspace(Path(), Path()))
     assert isinstance(backend, Local)
     return bool(backend.chat_format(backend.load_vocabulary()).source)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalkit.api.studies import Results, analyse, store_path, write
+from evalkit.disk import write_text
 from evalkit.errors import InputError
-from evalkit.files.io import write_text
 from evalkit.report.pages import review_page
-from evalkit.stages.review import Pairing, import_votes, in_random_order, pairings
+from evalkit.review.votes import Pairing, import_votes, in_random_order, pairings
+from evalkit.runs.summary import Analysis
 from evalkit.store import Store
-from evalkit.summary.study import Analysis
 
 
 def _pairings(analysis: Analysis) -> list[Pairing]:

@@ -9,18 +9,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalkit.backends.base import Workspace
+from evalkit.disk import from_folder
 from evalkit.errors import InputError
-from evalkit.files.io import from_folder
-from evalkit.files.yaml_file import Document, read_yaml
+from evalkit.models.base import Workspace
+from evalkit.readers.yaml_file import Document, read_yaml
 from evalkit.report.files import check_writable, write_results
 from evalkit.report.verdict import verdict
 from evalkit.runner.runner import Executor, Runner, in_this_process
-from evalkit.stages.pipeline import Pipeline
-from evalkit.stages.record import Run
+from evalkit.runs.record import Run
+from evalkit.runs.session import Pipeline
+from evalkit.runs.summary import Analysis
 from evalkit.store import Store
 from evalkit.study.load import changes, load_study, study_name
-from evalkit.summary.study import Analysis
 from evalkit.text import printable
 
 if TYPE_CHECKING:

@@ -26,7 +26,7 @@ COUNT.name = "n"
 
 
 def _language(ctx: click.Context, param: click.Parameter, written: str | None) -> str | None:
-    from evalkit.languages import language_code
+    from evalkit.language.codes import language_code
 
     try:
         return written and language_code(written)

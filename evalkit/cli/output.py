@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from evalkit.files.io import to_json
-from evalkit.report import numbers, tables
-from evalkit.report.render import Table
+from evalkit.disk import to_json
+from evalkit.render import numbers
+from evalkit.render.markdown import Table
+from evalkit.report import tables
 from evalkit.text import printable
 
 # JSON may leave these as they are, but terminals act on them.

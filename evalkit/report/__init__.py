@@ -1,1 +1,1 @@
-"""From a summary to Markdown, plots, pages and model cards."""
+"""The features' sections, put together as a report, a model card and a page of replies."""

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from evalkit.disk import reading, write_text
 from evalkit.errors import InputError, suggest
-from evalkit.files.io import reading, write_text
 from evalkit.report.files import markdown
 from evalkit.report.model_index import OURS, with_results
-from evalkit.summary.pairs import MAX_MISSING, Json, mostly_there
+from evalkit.stats.tallies import MAX_MISSING, Json, mostly_there
 
 _FRONT_MATTER = re.compile(r"\A(\ufeff?\s*---[ \t]*\r?\n)(.*?)(^---[ \t]*\r?$)", re.S | re.M)
 

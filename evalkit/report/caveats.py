@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from evalkit.errors import some
-from evalkit.report.numbers import interval, plural
-from evalkit.summary.pairs import MANY_CUT, Json
+from evalkit.render.numbers import interval, plural
+from evalkit.stats.tallies import MANY_CUT, Json
 
 _SMALL = 100
 _FAMILIES = {

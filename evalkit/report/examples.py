@@ -5,8 +5,8 @@ from itertools import chain, zip_longest
 from statistics import fmean
 
 from evalkit.detectors.findings import evidence
-from evalkit.report.render import Table
-from evalkit.stages.findings import SetFindings
+from evalkit.judge.judgements import SetFindings
+from evalkit.render.markdown import Table
 from evalkit.stats.pairs import LOSS, WIN
 
 EXAMPLES_EACH_WAY = 2

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from evalkit.disk import write_json, write_jsonl, write_text
 from evalkit.errors import InputError
-from evalkit.files.io import write_json, write_jsonl, write_text
-from evalkit.report import examples, numbers, plots, run_tables, tables
+from evalkit.render import numbers
+from evalkit.render.markdown import Verbatim, render
+from evalkit.report import examples, plots, run_tables, tables
 from evalkit.report.caveats import caveats
 from evalkit.report.pages import replies_page
-from evalkit.report.render import Verbatim, render
 from evalkit.report.verdict import judge_standing, verdict
-from evalkit.summary.pairs import Json
-from evalkit.summary.study import Analysis
+from evalkit.runs.summary import Analysis
+from evalkit.stats.tallies import Json
 
 # File systems allow 255 bytes, and a file's name grows while it is being written.
 _LONGEST_NAME = 235

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evalkit.detectors.findings import Finding
-from evalkit.languages import language_name
-from evalkit.report.render import render
-from evalkit.stages.findings import SetFindings
-from evalkit.stages.review import VOTES_FORMAT, Pairing
+from evalkit.judge.judgements import SetFindings
+from evalkit.language.codes import language_name
+from evalkit.render.markdown import render
+from evalkit.review.votes import VOTES_FORMAT, Pairing
+from evalkit.runs.summary import Analysis
 from evalkit.stats.pairs import LOSS, TIE, WIN
-from evalkit.summary.study import Analysis
 from evalkit.text import digest
 
 

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from evalkit.report.numbers import interval, size
-from evalkit.report.render import render
+from evalkit.render.markdown import render
+from evalkit.render.numbers import interval, size
 from evalkit.report.tables import versus
-from evalkit.summary.pairs import Json
+from evalkit.stats.tallies import Json
 
 # Okabe and Ito's colours, which stay apart with colour blindness.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")

@@ -1,9 +1,9 @@
 """The tables that stand once in a report: arms, controls, suites, the gate and the cost."""
 
-from evalkit.report.numbers import NONE, count, dollars, interval, number, p_value, record, score, size, win_rate
-from evalkit.report.render import Table
+from evalkit.render.markdown import Table
+from evalkit.render.numbers import NONE, count, dollars, interval, number, p_value, record, score, size, win_rate
 from evalkit.report.tables import agreements, versus
-from evalkit.summary.pairs import Json
+from evalkit.stats.tallies import Json
 
 
 def arms(summary: Json) -> Table:
@@ -20,7 +20,7 @@ def arms(summary: Json) -> Table:
         ]
         for name, arm in summary["arms"].items()
     ]
-    return Table(["Arm", "Model", "Options", "Engine", "Fingerprint"], rows)
+    return Table(["Arm", "Model", "Options", "Runtime", "Fingerprint"], rows)
 
 
 def controls(judge: Json) -> Table:

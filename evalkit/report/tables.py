@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from evalkit.detectors import FLAGS
-from evalkit.report.numbers import NONE, count, interval, number, p_value, record, score, win_rate
-from evalkit.report.render import Table
-from evalkit.summary.pairs import Json
+from evalkit.render.markdown import Table
+from evalkit.render.numbers import NONE, count, interval, number, p_value, record, score, win_rate
+from evalkit.stats.tallies import Json
 
 
 def versus(pair: Json) -> str:

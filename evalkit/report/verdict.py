@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from evalkit.errors import some
-from evalkit.report.numbers import interval, number, p_value, plural, record
+from evalkit.render.numbers import interval, number, p_value, plural, record
 from evalkit.stats.intervals import ALPHA
 from evalkit.stats.pairs import PLANNED_SHARE
-from evalkit.summary.pairs import Json, mostly_there
+from evalkit.stats.tallies import Json, mostly_there
 
 # With more pairs than this, those that cannot be told apart share one sentence.
 _PAIRS_SPELT_OUT = 3

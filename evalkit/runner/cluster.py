@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evalkit import backends
-from evalkit.backends.base import Backend, Feed, Workspace
 from evalkit.calls import Call, Result
 from evalkit.errors import EvalkitError, InputError, Stopped, require
+from evalkit.models import registry
+from evalkit.models.base import Backend, Feed, Workspace
+from evalkit.models.spec import ModelSpec
 from evalkit.runner.jobs import Model
 from evalkit.runner.runner import Executed, in_this_process
-from evalkit.study.models import ModelSpec
 from evalkit.text import digest
 
 # A worker that dies loses at most this many calls.
@@ -59,7 +59,7 @@ class Worker:
             if self.backend is None or self.model_id != model_id:
                 if self.backend:
                     self.backend.close()
-                self.backend, self.model_id = backends.create(spec, workspace), model_id
+                self.backend, self.model_id = registry.create(spec, workspace), model_id
             if digest(self.backend.fingerprint()) != fingerprint_hash:
                 raise InputError(
                     f"A Ray worker has other files or library versions for {spec.model} than this machine."

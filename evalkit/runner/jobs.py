@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from evalkit.backends.base import Backend
 from evalkit.calls import Request, Result
 from evalkit.keys import request_key
+from evalkit.models.base import Backend
 from evalkit.runner.prices import Price, find_price
 
 

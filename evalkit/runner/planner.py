@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from evalkit.backends.base import Workspace
-from evalkit.backends.file import File
-from evalkit.backends.remote import Remote
 from evalkit.calls import PLANNED, Call, Failure, Generate, Recorded, Reply, Result, Usage
+from evalkit.models.base import Workspace
+from evalkit.models.file.backend import File
+from evalkit.models.remote.backend import Remote
 from evalkit.runner.jobs import Model, Task
 from evalkit.runner.prices import guess_input_tokens, total_cost
 from evalkit.runner.runner import Runner

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from evalkit.calls import Generate, Request, Usage
-from evalkit.study.models import ModelSpec
+from evalkit.models.spec import ModelSpec
 
 BYTES_PER_TOKEN = 4
 _MESSAGE_TOKENS = 4

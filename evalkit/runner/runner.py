@@ -6,15 +6,15 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from evalkit.backends.base import Feed, Workspace
 from evalkit.calls import Call, Failure, Reply, Result, Usage
 from evalkit.errors import EvalkitError, InputError, Stopped
+from evalkit.models.base import Feed, Workspace
+from evalkit.models.spec import ModelSpec
+from evalkit.runner.identity import Models
 from evalkit.runner.jobs import Again, Done, Job, Model, Task
-from evalkit.runner.models import Models
 from evalkit.runner.prices import worst_cost
 from evalkit.runner.progress import Bar, bar_display
 from evalkit.store import Store, Stored
-from evalkit.study.models import ModelSpec
 
 Executed = Generator[tuple[Model, Call, Result], None, None]
 Executor = Callable[[Mapping[Model, Feed]], Executed]

@@ -1,9 +1,9 @@
 """Noticing when the model behind an address changes, by the name that the server gives with each reply."""
 
-from evalkit.backends.base import Backend, Unreachable
-from evalkit.backends.remote import Remote
 from evalkit.calls import Reply, Result
 from evalkit.errors import Stopped
+from evalkit.models.base import Backend, Unreachable
+from evalkit.models.remote.backend import Remote
 from evalkit.runner.jobs import Model
 from evalkit.store import Store
 from evalkit.text import digest

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from evalkit.disk import from_folder
 from evalkit.errors import InputError, suggest
-from evalkit.files.io import from_folder
-from evalkit.files.yaml_file import read_yaml
+from evalkit.readers.yaml_file import read_yaml
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the checkout's top-level folders inside the package.

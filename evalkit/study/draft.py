@@ -13,14 +13,14 @@ from urllib.parse import urlsplit
 
 import yaml
 
+from evalkit.disk import read_text, write_text
 from evalkit.errors import InputError
-from evalkit.files.io import read_text, write_text
-from evalkit.files.yaml_file import Document, parse_yaml
-from evalkit.languages import language_name
+from evalkit.language.codes import language_name
+from evalkit.models.spec import ModelSpec
 from evalkit.privacy import is_private_path, path_parts
+from evalkit.readers.yaml_file import Document, parse_yaml
 from evalkit.study import builtin
 from evalkit.study.load import load_study, validate
-from evalkit.study.models import ModelSpec
 
 ENGLISH_PROMPTS = 20
 _CONVERSATIONS_PER_PROMPT = 20 / 150

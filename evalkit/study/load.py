@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from evalkit.errors import InputError, suggest
-from evalkit.files.yaml_file import Document, Location, read_yaml
-from evalkit.judging.rubric import Criterion, Rubric
+from evalkit.models.spec import LOGISTICS, ModelSpec
+from evalkit.readers.yaml_file import Document, Location, read_yaml
 from evalkit.study import builtin
-from evalkit.study.models import LOGISTICS, ModelSpec
 from evalkit.study.prompts import balanced, read_prompts
+from evalkit.study.rubric import Criterion, Rubric
 from evalkit.study.spec import PromptSet, SetSpec, Settings, Study, StudySpec, Suites
 from evalkit.text import digest
 

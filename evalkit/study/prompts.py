@@ -10,8 +10,8 @@ from typing import Any
 import regex
 
 from evalkit.detectors.facts import Expect
-from evalkit.files.replies import ID_NAMES, LANG_NAMES, content_text, messages, row_language
-from evalkit.files.rows import Columns, Row, as_text, parse_json, read_rows, to_row
+from evalkit.readers.replies import ID_NAMES, LANG_NAMES, content_text, messages, row_language
+from evalkit.readers.rows import Columns, Row, as_text, parse_json, read_rows, to_row
 from evalkit.text import fold
 
 _TURN_FIELDS = {

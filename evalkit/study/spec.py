@@ -7,11 +7,12 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from evalkit.calls import Sampling
-from evalkit.judging.rubric import Frozen, Rubric
-from evalkit.languages import language_code
+from evalkit.frozen import Frozen
+from evalkit.language.codes import language_code
+from evalkit.models.spec import Count, ModelSpec, OneOrMore, Strings
 from evalkit.privacy import is_private_path, public_path, public_url
-from evalkit.study.models import Count, ModelSpec, OneOrMore, Strings
 from evalkit.study.prompts import Item
+from evalkit.study.rubric import Rubric
 
 
 def _file_name(name: str) -> str:

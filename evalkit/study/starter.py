@@ -5,9 +5,9 @@ from pathlib import Path
 
 import yaml
 
+from evalkit.disk import write_jsonl, write_text
 from evalkit.errors import InputError
-from evalkit.files.io import write_jsonl, write_text
-from evalkit.languages import language_name
+from evalkit.language.codes import language_name
 from evalkit.study import builtin, draft
 from evalkit.study.prompts import balanced, read_prompts
 

@@ -1,0 +1,115 @@
+"""Commands that work on files, with no study."""
+
+import logging
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+
+import click
+
+from evalkit.cli import options
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@options.lang("The language asked for, in rows that name none.")
+@options.as_json
+def check(file: Path, lang: str | None, as_json: bool) -> None:
+    """Flag loops, corrupt tokens and wrong language.
+
+    FILE has a reply in each row, as 'text', and perhaps its 'id' and 'lang'.
+    """
+    from evalkit.cli.output import print_json, print_line
+    from evalkit.replies.check import check
+
+    flags: Counter[str] = Counter()
+    replies = 0
+    for row in check(file, lang):
+        replies += 1
+        flags.update(row["flags"])
+        if as_json:
+            print_json(row, indent=False)
+            continue
+        for finding in {finding["flag"]: finding for finding in reversed(row["findings"])}.values():
+            place = f"{row.get('arm', '')} {row['id']}".strip() + f", turn {row['turn']}" * (row["turn"] > 1)
+            print_line(f"{place}: {finding['flag']} ({finding['kind']}): {finding['evidence']}")
+    log.info(f"Replies: {replies:,}. Flags: {', '.join(f'{flag} {n:,}' for flag, n in flags.most_common()) or 'none'}.")
+
+
+@click.command()
+@click.argument("votes", type=options.PATH)
+@click.option("--human", type=options.PATH, metavar="VOTES", help="People's votes, to measure agreement with.")
+@options.as_json
+def rank(votes: Path, human: Path | None, as_json: bool) -> None:
+    """Pairs and ratings from recorded votes.
+
+    VOTES has the columns question_id, model_a, model_b and winner (model_a, model_b or tie).
+    """
+    from evalkit.cli.output import print_json, print_ranking
+    from evalkit.rank.figures import summarise_votes
+    from evalkit.rank.votes import read_votes
+
+    summary = summarise_votes(list(read_votes(votes)), list(read_votes(human)) if human else None)
+    if not summary["ratings"]:
+        log.warning("There are no ratings, because some models never met the rest, even through others.")
+    (print_json if as_json else print_ranking)(summary)
+
+
+@click.command()
+@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
+@click.option("--text", type=options.PATH, multiple=True, required=True, help="A text in each row or line.")
+@click.option("--english", type=options.PATH, help="The same texts in English, in the same order.")
+@options.as_json
+def tokens(models: tuple[str, ...], text: tuple[Path, ...], english: Path | None, as_json: bool) -> None:
+    """Tokens per word, and the cost relative to English.
+
+    Each MODEL is hf:... or gguf:... Only its tokenizer is loaded.
+    """
+    from evalkit.cli.output import print_json, print_token_counts
+    from evalkit.models.spec import ModelSpec
+    from evalkit.study.draft import named_models
+    from evalkit.tokens.count import count_tokens
+
+    specs = {name: ModelSpec.model_validate(model) for name, model in named_models(models).items()}
+    (print_json if as_json else print_token_counts)(list(count_tokens(specs, text, english)))
+
+
+@click.command()
+@click.argument("corpus", nargs=-1, required=True, metavar="CORPUS...")
+@click.option(
+    "--against", multiple=True, required=True, metavar="ITEMS", help="A prompt set, a file or an lm-eval task."
+)
+@click.option(
+    "-n", "--n", "sizes", type=options.COUNT, multiple=True, default=[13], help="Words in a run.  [default: 13]"
+)
+@click.option("--field", "fields", multiple=True, help="Scan only this field.  [default: all of a row's text]")
+@options.ray
+@options.as_json
+def overlap(
+    corpus: tuple[str, ...],
+    against: tuple[str, ...],
+    sizes: tuple[int, ...],
+    fields: tuple[str, ...],
+    ray: str | None,
+    as_json: bool,
+) -> None:
+    """Find test items in a training corpus.
+
+    CORPUS is files, folders or patterns: JSONL, text or Parquet, compressed or not. Options can be repeated, as in
+    -n 13 -n 8.
+    """
+    from evalkit.cli.output import print_json, print_overlap
+    from evalkit.overlap.corpus import corpus_files
+    from evalkit.overlap.items import read_test_items
+    from evalkit.overlap.scan import find_overlap
+    from evalkit.runner.cluster import connect
+
+    files, items = corpus_files(corpus), [item for written in against for item in read_test_items(written)]
+    with connect(ray) if ray else nullcontext() as cluster:
+        found = find_overlap(files, items, list(dict.fromkeys(sizes)), fields, cluster)
+    (print_json if as_json else print_overlap)(found)
+
+
+COMMANDS = (check, rank, tokens, overlap)

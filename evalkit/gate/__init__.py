@@ -1,0 +1,1 @@
+"""Passing or failing quants against their reference."""

@@ -1,0 +1,1 @@
+"""Where models run: a folder for each engine, and a registry of them."""

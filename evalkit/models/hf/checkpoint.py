@@ -1,0 +1,115 @@
+"""The folders that make up a model: base weights, adapters and tokenizer."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalkit.disk import read_text
+from evalkit.errors import InputError
+from evalkit.models.base import Workspace
+from evalkit.models.local.weights import download, file_hash, is_hub_id
+from evalkit.models.spec import ModelSpec
+from evalkit.readers.rows import parse_json
+from evalkit.text import digest
+
+_SETTINGS = ["*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt", "*.py"]
+_WEIGHTS = (["model*.safetensors", "adapter_model.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"])
+# What transformers and PEFT read. Trainers leave other files beside these, such as metrics, which change no answer.
+_READ_BY_TRANSFORMERS = re.compile(
+    r"(|generation_|adapter_|tokenizer_|(hf_)?quant\w*_|\w*processor_)config\.json|tokenizer(\.[\d.]+)?\.json"
+    r"|(special_tokens_map|added_tokens|vocab|tekken|emoji|chat_template|.*\.index)\.json"
+    r"|chat_template\.jinja|.*\.model|.*\.tiktoken|merges\.txt|vocab\.txt"
+)
+_NEVER_READ = {
+    *("trainer_state.json", "all_results.json", "train_results.json", "eval_results.json"),
+    *("MANIFEST.json", "summary.json"),
+}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    base: Path
+    adapters: tuple[Path, ...]
+    tokenizer: Path
+
+    def hashes(self, own_code: bool) -> dict[str, Any]:
+        """A model that runs its `own_code` may read any file of settings in its folder."""
+
+        def folder_hash(folder: Path, weights: list[Path]) -> str:
+            return digest({path.name: file_hash(path) for path in _setting_files(folder, own_code) + weights})
+
+        return {
+            "weights": folder_hash(self.base, _weight_files(self.base)),
+            "adapters": [folder_hash(adapter, _weight_files(adapter)) for adapter in self.adapters],
+            "tokenizer": folder_hash(self.tokenizer, []),
+        }
+
+    def setting_files(self, own_code: bool) -> list[Path]:
+        folders = {self.base, *self.adapters, self.tokenizer}
+        return [path for folder in folders for path in _setting_files(folder, own_code)]
+
+    @property
+    def dtype(self) -> str | None:
+        config = _settings(self.base / "config.json")
+        return config.get("dtype") or config.get("torch_dtype")
+
+    @property
+    def weight_files(self) -> list[Path]:
+        return [path for folder in (self.base, *self.adapters) for path in _weight_files(folder)]
+
+    @property
+    def stop_ids(self) -> frozenset[int]:
+        """The ids that end a reply: the only thing that is taken from a model's own generation config."""
+        stops: set[int] = set()
+        for folder in (self.base, *self.adapters):
+            for name in ("config.json", "generation_config.json"):
+                ids = _settings(folder / name).get("eos_token_id")
+                stops.update(ids if isinstance(ids, list) else [] if ids is None else [ids])
+        return frozenset(stops)
+
+
+def find_checkpoint(spec: ModelSpec, workspace: Workspace, weights: bool = True) -> Checkpoint:
+    base = _folder(spec.target, spec.revision, workspace, weights)
+    adapters = [_folder(adapter, None, workspace, weights) for adapter in spec.adapters]
+    if not (base / "config.json").exists() and (adapter := _settings(base / "adapter_config.json")):
+        adapters.insert(0, base)
+        base = _folder(str(adapter.get("base_model_name_or_path")), adapter.get("revision"), workspace, weights)
+    if weights and not spec.loader and not ((base / "config.json").exists() and _weight_files(base)):
+        raise InputError(f"{spec.target} has no config.json with model weights. For a GGUF file, write gguf:.")
+    for adapter_folder in adapters:
+        if not (adapter_folder / "adapter_config.json").exists():
+            raise InputError(f"{adapter_folder} is not a PEFT adapter: it has no adapter_config.json.")
+    if spec.tokenizer:
+        tokenizer = _folder(spec.tokenizer, None, workspace, weights=False)
+    else:
+        tokenizer = next((path for path in reversed(adapters) if (path / "tokenizer_config.json").exists()), base)
+    return Checkpoint(base, tuple(adapters), tokenizer)
+
+
+def _folder(written: str, revision: str | None, workspace: Workspace, weights: bool) -> Path:
+    path = workspace.path(written)
+    if path.is_dir():
+        return path
+    if path.exists() or not is_hub_id(written):
+        raise InputError(f"{path} is not a folder. hf: takes a model's folder or its hub id, and gguf: a GGUF file.")
+    for patterns in _WEIGHTS if weights else [[]]:
+        path = download(written, revision, _SETTINGS + patterns, workspace)
+        if _weight_files(path):
+            break
+    return path
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    kinds = (sorted(path for pattern in patterns for path in folder.glob(pattern)) for patterns in _WEIGHTS)
+    return next(filter(None, kinds), sorted(folder.glob("*.safetensors")))
+
+
+def _setting_files(folder: Path, own_code: bool) -> list[Path]:
+    if not own_code:
+        return [path for path in folder.iterdir() if _READ_BY_TRANSFORMERS.fullmatch(path.name)]
+    return [path for pattern in _SETTINGS for path in folder.glob(pattern) if path.name not in _NEVER_READ]
+
+
+def _settings(path: Path) -> dict[str, Any]:
+    return dict(parse_json(read_text(path), path)) if path.exists() else {}

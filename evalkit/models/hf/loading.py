@@ -1,0 +1,154 @@
+"""Loading weights, and refusing a model that did not get exactly the weights in its checkpoint."""
+
+import inspect
+import re
+import runpy
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+import transformers
+
+from evalkit.errors import EvalkitError, InputError, some
+from evalkit.models.hf.vocabulary import explain
+from evalkit.models.local.runtime import Vocabulary
+from evalkit.models.spec import ModelSpec
+
+# Parts that text generation never runs, and buffers that older versions saved.
+_UNUSED = re.compile(
+    r"(^|\.)(vision_\w+|visual|audio_\w+|embed_(vision|audio)|multi_modal_projector|mtp)\."
+    r"|\.(inv_freq|attn\.bias|masked_bias)$"
+)
+
+
+def load_model(
+    folder: Path, spec: ModelSpec, dtype: str, device: str, loader: tuple[Path, str] | None
+) -> tuple[Any, Any]:
+    """The model, and its tokenizer if the user's loader gives one."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    options = {
+        "dtype": getattr(torch, dtype),
+        "device_map": "auto" if device == "cuda" else device,
+        "trust_remote_code": spec.trust_remote_code,
+    }
+    if spec.quantization:
+        options["quantization_config"] = transformers.BitsAndBytesConfig(
+            load_in_8bit=spec.quantization == "int8",
+            load_in_4bit=spec.quantization == "nf4",
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_compute_dtype=options["dtype"],
+        )
+    with explained(spec.model), _checked_loading(spec.model):
+        if loader is None:
+            return transformers.AutoModelForCausalLM.from_pretrained(folder, **options), None
+        function = runpy.run_path(str(loader[0])).get(loader[1])
+        if not callable(function):
+            raise InputError(f"{loader[0]} has no function '{loader[1]}'.")
+        if inspect.getfullargspec(function).varkw:
+            loaded = function(str(folder), **options)
+        elif spec.dtype or spec.quantization or spec.device:
+            raise InputError(f"{spec.loader} must take **options to receive dtype, device and quantization.")
+        else:
+            loaded = function(str(folder))
+    model, tokenizer = loaded if isinstance(loaded, tuple) else (loaded, None)
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(f"{spec.loader} must return the model, or the model and its tokenizer.")
+    return model, tokenizer
+
+
+@contextmanager
+def explained(name: object) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except EvalkitError:
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot load {name}: {explain(error)}") from None
+
+
+@contextmanager
+def _checked_loading(name: str) -> Iterator[None]:
+    """Check every `from_pretrained`, also one in a user's loader: by itself it only logs what went wrong."""
+    original = transformers.PreTrainedModel.from_pretrained.__func__
+
+    def checked(cls: Any, /, *args: Any, output_loading_info: bool = False, **options: Any) -> Any:
+        model, info = original(cls, *args, **options | {"output_loading_info": True, "ignore_mismatched_sizes": True})
+        _refuse_misfit(
+            f"{name} does not fit {cls.__name__}",
+            missing=info["missing_keys"],
+            unexpected=info["unexpected_keys"],
+            mismatched=[key for key, *_ in info["mismatched_keys"]],
+        )
+        return (model, info) if output_loading_info else model
+
+    with mock.patch.object(transformers.PreTrainedModel, "from_pretrained", classmethod(checked)):
+        yield
+
+
+def _refuse_misfit(what: str, **keys: Iterable[str]) -> None:
+    wrong = {kind: used for kind, names in keys.items() if (used := sorted(n for n in names if not _UNUSED.search(n)))}
+    if not wrong:
+        return
+    if "mismatched" in wrong:
+        cause = "config.json gives other sizes than the weights have, as when the vocabulary was grown"
+    elif any("lora_" in key for key in wrong.get("unexpected", ())):
+        cause = "an adapter was saved without being merged, or is for another base model"
+    elif "unexpected" in wrong:
+        cause = "it was saved from another model class. Check model_type in config.json, or give a 'loader'"
+    else:
+        cause = "the checkpoint is incomplete, or was saved from another model class"
+    listed = "; ".join(f"{len(names)} {kind} ({some(names, 3)})" for kind, names in wrong.items())
+    raise InputError(f"{what}. Weights: {listed}. Likely cause: {cause}.")
+
+
+def add_adapters(model: Any, adapters: tuple[Path, ...], vocabulary: Vocabulary) -> Any:
+    """Each adapter goes on top of the ones before it."""
+    for number, folder in enumerate(adapters, 1):
+        import peft
+
+        with explained(folder):
+            weights = peft.load_peft_weights(str(folder), device="cpu")
+            if rows := _embedding_rows(weights, model, vocabulary.size):
+                model.resize_token_embeddings(rows, mean_resizing=False)
+            config = peft.PeftConfig.from_pretrained(str(folder))
+            if config.is_prompt_learning:
+                raise InputError(f"{folder} is a prompt-learning adapter, which evalkit cannot run.")
+            config.inference_mode = True
+            tuned = peft.PeftModel(model, config)
+            outcome = tuned.load_adapter(str(folder), "default")
+            _refuse_misfit(
+                f"{folder} does not fit its base model",
+                missing=outcome.missing_keys,
+                unexpected=outcome.unexpected_keys,
+            )
+            # Merging into fewer than 32 bits rounds part of the adapter away, so the last one stays apart.
+            exact = model.dtype == torch.float32 and not getattr(model, "is_quantized", False)
+            model = tuned.merge_and_unload() if exact or number < len(adapters) else tuned.get_base_model()
+    rows = model.get_input_embeddings().weight.shape[0]
+    if beyond := [token for token in range(rows, vocabulary.size) if not _is_control(vocabulary, token)]:
+        raise InputError(
+            f"The tokenizer has {len(beyond)} tokens beyond the model's {rows} embeddings. "
+            "Save the grown embeddings with the adapter (modules_to_save), or use the original tokenizer."
+        )
+    return model
+
+
+def _is_control(vocabulary: Vocabulary, token: int) -> bool:
+    return vocabulary.piece(token).decode(errors="replace") in vocabulary.control_tokens
+
+
+def _embedding_rows(weights: dict[str, Any], model: Any, tokens: int) -> int | None:
+    """The size of the embedding matrix that an adapter carries, if it differs from the model's."""
+    embeddings = model.get_input_embeddings()
+    name = next(name for name, module in model.named_modules() if module is embeddings)
+    for key, tensor in weights.items():
+        if re.search(rf"{re.escape(name)}\.(base_layer\.|token_adapter\.base_layer\.)?weight$", key):
+            return len(tensor) if len(tensor) != embeddings.weight.shape[0] else None
+    trains_tokens = any("trainable_tokens" in key for key in weights)
+    return tokens if trains_tokens and tokens > embeddings.weight.shape[0] else None

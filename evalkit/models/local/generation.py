@@ -1,0 +1,70 @@
+"""Writing a reply, token by token."""
+
+import math
+import random
+from typing import Any
+
+from evalkit.calls import Generate, Reply, Result, Usage
+from evalkit.models.local.runtime import Logits, Runtime
+from evalkit.models.local.sampling import draw
+from evalkit.models.local.scheduler import Sequence
+from evalkit.models.local.template import ChatFormat
+from evalkit.models.local.work import NOT_FINITE, Work, first_token, overflow
+from evalkit.models.thinking import left_open, split_reasoning
+from evalkit.text import digest
+
+
+def generate(request: Generate, runtime: Runtime, chat: ChatFormat, stop: tuple[str, ...]) -> Work:
+    rendered = chat.render(request.prompt, request.sampling.thinking)
+    tokens = chat.encode(rendered) or [first_token(runtime.vocabulary)]
+    if len(tokens) >= runtime.context:
+        return overflow(len(tokens), runtime.context)
+    stops = request.stop if isinstance(request.prompt, str) else request.stop + (stop or chat.stops)
+    writer = _Writer(tokens, request, runtime, stops)
+
+    def result() -> Result:
+        if not writer.finish:
+            return NOT_FINITE
+        answer, reasoning = split_reasoning(left_open(rendered) + runtime.vocabulary.decode(bytes(writer.spelt)))
+        setup: dict[str, Any] = {"batch_size": runtime.batch_size}
+        return Reply(answer, writer.finish, reasoning, Usage(len(tokens), writer.written), setup)
+
+    return Work([writer], result)
+
+
+class _Writer(Sequence):
+    def __init__(self, tokens: list[int], request: Generate, runtime: Runtime, stops: tuple[str, ...]) -> None:
+        super().__init__(list(tokens), len(tokens) - 1)
+        self.sampling = request.sampling
+        self.runtime = runtime
+        self.stops = [stop.encode() for stop in stops]
+        asked = request.prompt
+        user_turns = asked if isinstance(asked, str) else [m.content for m in asked if m.role == "user"]
+        self.random = random.Random(digest(self.sampling.seed, user_turns))
+        self.spelt = bytearray()
+        self.written = 0
+        self.finish = ""
+
+    def read(self, logits: Logits, rows: range) -> None:
+        token = logits.best[rows[0]]
+        if not math.isfinite(logits.peaks[rows[0]]):
+            return
+        if self.sampling.temperature > 0 or self.sampling.repeat_penalty != 1:
+            token = draw(logits.row(rows[0]), self.tokens, self.sampling, self.random.random())
+        self.written += 1
+        if token in self.runtime.vocabulary.stop_ids or self._reaches_stop(token):
+            self.finish = "stop"
+        elif self.written == self.sampling.max_tokens:
+            self.finish = "length"
+        elif len(self.tokens) == self.runtime.context:
+            self.finish = "context"
+        else:
+            self.tokens.append(token)
+
+    def _reaches_stop(self, token: int) -> bool:
+        before = len(self.spelt)
+        self.spelt += self.runtime.vocabulary.piece(token)
+        found = [at for stop in self.stops if (at := self.spelt.find(stop, max(0, before - len(stop)))) >= 0]
+        if found:
+            del self.spelt[min(found) :]
+        return bool(found)

@@ -1,0 +1,110 @@
+"""What a local engine provides: a vocabulary, and forward passes over numbered cache slots."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+class Vocabulary(ABC):
+    size: int
+    bos: int | None
+    eos: int | None
+    adds_bos: bool
+    stop_ids: frozenset[int]
+    # The text of each control token, and the names by which templates know some of them.
+    control_tokens: Sequence[str]
+    named_tokens: dict[str, str]
+    chat_template: str | None
+
+    @abstractmethod
+    def encode(self, text: str, controls: bool = False) -> list[int]:
+        """Tokens, with none added. A control token's text stays text unless `controls` is set."""
+
+    @abstractmethod
+    def piece(self, token: int) -> bytes:
+        """A token's bytes, also for a control token or a part of a letter."""
+
+    def spell(self, tokens: Iterable[int]) -> bytes:
+        return b"".join(map(self.piece, tokens))
+
+    def decode(self, spelt: bytes) -> str:
+        """Bad bytes become U+FFFD, where the detectors find them."""
+        return spelt.removeprefix(self._dummy_prefix).decode(errors="replace")
+
+    @cached_property
+    def _dummy_prefix(self) -> bytes:
+        """SentencePiece puts a space before every text."""
+        return b" " if self.spell(self.encode("a")).startswith(b" ") else b""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    slot: int
+    start: int
+    tokens: list[int]
+    # For how many of the last tokens logits are needed.
+    outputs: int
+
+
+class Logits:
+    """A row for each output of a forward pass. An accelerator's subclass reduces them where they are."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = values
+
+    @cached_property
+    def best(self) -> list[int]:
+        best: list[int] = self.values.argmax(-1).tolist()
+        return best
+
+    @cached_property
+    def peaks(self) -> list[float]:
+        """Each row's largest logit, which is NaN if any is."""
+        peaks: list[float] = self.values[list(range(len(self.best))), self.best].tolist()
+        return peaks
+
+    def row(self, index: int) -> Floats:
+        row: Floats = self.values[index]
+        return row
+
+    def log_probs(self, rows: list[int], tokens: list[int]) -> list[float]:
+        totals = {index: log_total(self.row(index)) for index in set(rows)}
+        return [float(self.values[index, token]) - totals[index] for index, token in zip(rows, tokens, strict=True)]
+
+
+def log_total(logits: Floats) -> float:
+    top = logits.max()
+    return float(top) + float(np.log(np.exp(logits - top).sum()))
+
+
+class Runtime(ABC):
+    """Raises MemoryError when a pass does not fit. `rewind` then says what the slots still hold."""
+
+    vocabulary: Vocabulary
+    context: int
+    # The most sequences in a pass, and how many of them the present work needs.
+    batch_size: int
+    slots: int
+    step_tokens: int
+
+    @abstractmethod
+    def forward(self, chunks: list[Chunk]) -> Logits:
+        """Append each chunk to its slot. The chunks come in slot order."""
+
+    @abstractmethod
+    def rewind(self, slot: int, length: int) -> int:
+        """Keep a slot's first tokens, and say how many it could keep: recurrent states cannot go back."""
+
+    @abstractmethod
+    def copy(self, source: int, target: int, length: int) -> int:
+        """Give `target` the first tokens of `source`, and say how many it got."""
+
+    def close(self) -> None:  # noqa: B027
+        """Free what the garbage collector cannot."""

@@ -1,0 +1,1 @@
+"""Finding test items in a training corpus."""

@@ -1,0 +1,1 @@
+"""Pairs and ratings from votes that were recorded elsewhere."""

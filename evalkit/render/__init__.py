@@ -1,0 +1,1 @@
+"""Markdown, numbers, tables and charts, for any feature. Pure code."""

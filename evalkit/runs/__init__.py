@@ -1,0 +1,1 @@
+"""A whole run: the features' calls, records and figures, put together."""

@@ -1,0 +1,1 @@
+"""lm-eval's tasks, and bits per byte on the user's text."""

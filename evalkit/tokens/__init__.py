@@ -1,0 +1,1 @@
+"""What a language costs in a model's tokens."""
