@@ -8,12 +8,14 @@ from typing import Any
 import orjson
 import regex
 
-# Scripts written without spaces: each letter, with its marks, counts as a word.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]"
+from evalkit.language.scripts import SCRIPTS, characters_of
+
+# In scripts written without spaces, each letter, with its marks, counts as a word.
+_UNSPACED = characters_of(script for script in SCRIPTS if script.unspaced)
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
 # Apostrophes (mae'n), joiners, soft hyphens and Armenian intonation marks stand inside words.
 _INSIDE = r"['’ʼ\u200c\u200d\u00ad՚՛՜՞]"
-WORD = regex.compile(rf"{_LETTER}+(?:{_INSIDE}{_LETTER}+)*|[[{UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*", regex.V1)
+WORD = regex.compile(rf"{_LETTER}+(?:{_INSIDE}{_LETTER}+)*|[[{_UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*", regex.V1)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _INVISIBLE = re.compile("[\u200b-\u200d\u00ad\ufeff՛՜՞]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")

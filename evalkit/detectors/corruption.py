@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
 import regex
 
 from evalkit.detectors.findings import Code, Finding
+from evalkit.language.scripts import SCRIPTS, characters_of
 
 _BAD_CHARACTERS = re.compile("(?P<bytes>\ufffd+)|[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ufffe\uffff]+")
 _MARKUP = re.compile(
@@ -24,38 +26,18 @@ _MOJIBAKE = re.compile(
     rf"(?:[Â-ß]{_FOLLOWER}|[à-ï]{_FOLLOWER}{{2}}){{2,}}|ðŸ{_FOLLOWER}*|â[€„†‚]{_FOLLOWER}|â€|à[¤¥]{_FOLLOWER}"
     rf"|(?<![A-Z])(?:Â[\x80-\xbf]|Ã{_FOLLOWER})|(?<=[a-z])[ÄÅ]{_FOLLOWER}"
 )
+# A text with none of these letters cannot match the pattern, which saves the search.
+_RAW_PIECE_SIGNS = "▁ĠĊ"
+_MOJIBAKE_SIGNS = "ÂÃÄÅÎÏÐÑÒÓÔÕÖ×ØÙàáâãäåæçèéêëìíïð"
 
-_SCRIPTS = {
-    "L": "Latin",
-    "G": "Greek",
-    "C": "Cyrillic",
-    "A": "Armenian",
-    "E": "Georgian",
-    # Words in these scripts take particles and names without a space.
-    "H": "Han Hiragana Katakana Bopomofo",
-    "K": "Hangul",
-    "T": "Thai",
-    "O": "Lao",
-    "M": "Khmer",
-    "Y": "Myanmar",
-    "B": "Tibetan",
-    # These put particles before a name, and the rest after it.
-    "R": "Arabic",
-    "W": "Hebrew",
-    "I": "Ethiopic",
-    "D": "Devanagari",
-    "N": "Bengali",
-    "U": "Gurmukhi",
-    "J": "Gujarati",
-    "P": "Oriya",
-    "Q": "Tamil",
-    "S": "Sinhala",
-    "V": "Telugu",
-    "X": "Kannada",
-    "Z": "Malayalam",
-}
-_UNSPACED, _PREFIXING = "HKTOMYB", "RWI"
-_WORD_OF_TWO_SCRIPTS = re.compile(r"(?<![A-Z])([A-Z])\1*+(?:[A-Z]+)")
+# To find words of two scripts quickly, a text is rewritten with a one-letter tag for each character's script.
+_TAG_BY_NAME = {script.name: chr(ord("A") + number) for number, script in enumerate(SCRIPTS)}
+_SCRIPT_BY_TAG = {_TAG_BY_NAME[script.name]: script for script in SCRIPTS}
+_LATIN, _GREEK, _NO_SCRIPT = _TAG_BY_NAME["Latin"], _TAG_BY_NAME["Greek"], " "
+_LETTER_OR_MARK = regex.compile(r"[\p{L}\p{M}]")
+_SCRIPT_PATTERNS = {script: regex.compile(characters_of([script])) for script in SCRIPTS}
+_WORD_OF_TWO_SCRIPTS = re.compile(r"(?<![^ ])([^ ])\1*+[^ ]+")
+_RUN_OF_ONE_SCRIPT = re.compile(r"(.)\1*")
 _LINK = re.compile(r"https?://\S+|\\[a-z]+")
 
 
@@ -68,68 +50,98 @@ def find_corruption(text: str, code: Code, prompt: str = "") -> Iterator[Finding
 
 def _suspects(text: str, code: Code) -> Iterator[tuple[str, int, int]]:
     for found in _BAD_CHARACTERS.finditer(text):
-        yield "invalid bytes" if found["bytes"] else "control character", *found.span()
+        kind = "invalid bytes" if found["bytes"] else "control character"
+        yield kind, found.start(), found.end()
     if "<" in text or "[" in text:
-        struck_out = "<s>" in text and 0 < text.find("<s>") < text.find("</s>") < len(text.rstrip()) - 4
-        for found in _MARKUP.finditer(text):
-            if found["always"] or not (found.start() in code or (struck_out and found[0] in ("<s>", "</s>"))):
-                yield "byte token" if found["byte"] else "special token", *found.span()
+        yield from _markup(text, code)
     if text.isascii():
         return
     letters = set(text)
-    patterns = [("byte token", _RAW_PIECES, "▁ĠĊ"), ("mojibake", _MOJIBAKE, "ÂÃÄÅÎÏÐÑÒÓÔÕÖ×ØÙàáâãäåæçèéêëìíïð")]
-    for kind, pattern, signs in patterns:
-        if not letters.isdisjoint(signs):
-            yield from ((kind, *found.span()) for found in pattern.finditer(text) if found.start() not in code)
-    scripts = {ord(letter): _script(letter) for letter in letters}
-    if len(set(scripts.values())) > 2:
-        yield from (("mixed scripts", *span) for span in _glued(text, text.translate(scripts), code))
+    for kind, pattern, signs in [
+        ("byte token", _RAW_PIECES, _RAW_PIECE_SIGNS),
+        ("mojibake", _MOJIBAKE, _MOJIBAKE_SIGNS),
+    ]:
+        if letters.isdisjoint(signs):
+            continue
+        for found in pattern.finditer(text):
+            if found.start() not in code:
+                yield kind, found.start(), found.end()
+    tags = {ord(letter): _tag(letter) for letter in letters}
+    # One of the tags is that of blanks and punctuation, so two scripts make three.
+    if len(set(tags.values())) > 2:
+        for start, end in _glued(text, text.translate(tags), code):
+            yield "mixed scripts", start, end
 
 
-_SCRIPT_PATTERN = regex.compile(
-    r"(?=[\p{L}\p{M}])(?:"
-    + "|".join(
-        f"(?P<{code}>[{''.join(rf'{chr(92)}p{{{name}}}' for name in names.split())}])"
-        for code, names in _SCRIPTS.items()
-    )
-    + ")"
-)
+def _markup(text: str, code: Code) -> Iterator[tuple[str, int, int]]:
+    # With text on both sides, <s>...</s> is HTML for struck-out words.
+    struck_out = 0 < text.find("<s>") < text.find("</s>") < len(text.rstrip()) - len("</s>")
+    for found in _MARKUP.finditer(text):
+        excused = found.start() in code or (struck_out and found[0] in ("<s>", "</s>"))
+        if found["always"] or not excused:
+            kind = "byte token" if found["byte"] else "special token"
+            yield kind, found.start(), found.end()
 
 
 @cache
-def _script(letter: str) -> str:
-    found = _SCRIPT_PATTERN.match(letter)
-    return found.lastgroup or " " if found else " "
+def _tag(letter: str) -> str:
+    if _LETTER_OR_MARK.match(letter):
+        for script, pattern in _SCRIPT_PATTERNS.items():
+            if pattern.match(letter):
+                return _TAG_BY_NAME[script.counts_as or script.name]
+    return _NO_SCRIPT
 
 
-def _glued(text: str, scripts: str, code: Code) -> Iterator[tuple[int, int]]:
-    """Words in which one script runs into another. `scripts` has a letter for each character's script."""
-    counts = Counter(scripts)
-    for word in _WORD_OF_TWO_SCRIPTS.finditer(scripts):
+class _Run(NamedTuple):
+    """A part of a word that is in one script."""
+
+    tag: str
+    text: str
+
+
+def _glued(text: str, tagged: str, code: Code) -> Iterator[tuple[int, int]]:
+    """Words in which one script runs into another. `tagged` has a tag for each character of the text."""
+    counts = Counter(tagged)
+    for word in _WORD_OF_TWO_SCRIPTS.finditer(tagged):
         start, end = word.span()
-        runs = [(run[1], text[start + run.start() : start + run.end()]) for run in re.finditer(r"(.)\1*", word[0])]
-        # Code runs strings and comments into names, but a stray letter or two is debris there as well.
-        if start in code and all(counts[script] > 2 or script == "G" for script, _ in runs):
+        runs = [_Run(run[1], text[run.start() : run.end()]) for run in _RUN_OF_ONE_SCRIPT.finditer(tagged, start, end)]
+        # Code may mix scripts, in its strings and comments. A script with only a letter or two in the whole text
+        # is debris even there, unless it is Greek.
+        if start in code and all(counts[run.tag] > 2 or run.tag == _GREEK for run in runs):
             continue
-        if not _is_usual(runs, counts) and not _LINK.search(text[max(0, start - 60) : end].rpartition(" ")[2]):
+        if _is_usual(runs, counts):
+            continue
+        since_last_blank = text[max(0, start - 60) : end].rpartition(" ")[2]
+        if not _LINK.search(since_last_blank):
             yield start, end
 
 
-def _is_usual(runs: list[tuple[str, str]], counts: Counter[str]) -> bool:
+def _is_usual(runs: list[_Run], counts: Counter[str]) -> bool:
     """Whether people write such a word: a unit such as μm, or a name with a particle."""
-    native = [(script, part) for script, part in runs if script != "L" and (script != "G" or len(part) > 1)]
-    latin = [part for script, part in runs if script == "L"]
-    scripts = {script for script, _ in native}
-    if not scripts or scripts == {"H", "K"}:
+    native_tags = set()
+    for run in runs:
+        is_symbol = run.tag == _GREEK and len(run.text) == 1
+        if run.tag != _LATIN and not is_symbol:
+            native_tags.add(run.tag)
+    if not native_tags:
         return True
-    if len(scripts) > 1:
+    if len(native_tags) == 2:
+        one, other = (_SCRIPT_BY_TAG[tag] for tag in native_tags)
+        return one.mixes_with == other.name or other.mixes_with == one.name
+    if len(native_tags) > 2:
         return False
-    (script,) = scripts
-    named = all(not part.islower() for part in latin)
-    if script in _UNSPACED:
-        return named or counts[script] * 5 > counts["L"]
-    if script in "CG" or len(runs) > 2:
+
+    (tag,) = native_tags
+    joins = _SCRIPT_BY_TAG[tag].joins_latin
+    is_name = not any(run.text.islower() for run in runs if run.tag == _LATIN)
+    if joins == "anywhere":
+        # Any Latin word may be joined on, if a fair part of the text is in this script.
+        return is_name or counts[tag] * 5 > counts[_LATIN]
+    if joins == "never" or len(runs) > 2 or not is_name:
         return False
-    if runs[0][0] == script:
-        return script in _PREFIXING and len(runs[0][1]) <= 4 and named
-    return named and (script not in "AE" or (len(runs[0][1]) > 1 and len(runs[1][1]) <= 4))
+    first, second = runs
+    if first.tag == tag:
+        return joins == "prefixes and endings" and len(first.text) <= 4
+    if joins == "short endings":
+        return len(first.text) > 1 and len(second.text) <= 4
+    return True

@@ -10,6 +10,8 @@ from typing import Any
 import regex
 
 from evalkit.detectors.findings import Code, Finding
+from evalkit.language.languages import facts_of
+from evalkit.language.scripts import SENTENCE_ENDS, latin_length
 
 # Less foreign text than this, in letters, could be a name or a loan word.
 MIN_LETTERS = 20
@@ -17,14 +19,12 @@ MIN_LETTERS = 20
 MARGIN = 1.0
 
 _NOT_PROSE = re.compile(r"https?://\S+|\S{1,64}@\w\S+|\$\$.{1,500}?\$\$|\\\[.{1,500}?\\\]|</?\w[^<>\n]{0,80}>", re.S)
+# A quotation, or else a sentence.
 _SEGMENT = re.compile(
     r"""(?P<quoted>"[^"\n]{1,400}"|“[^“”\n]{1,400}”|«[^«»\n]{1,400}»|(?<!\w)[‘'][^‘’'\n]{1,200}[’'](?!\w))"""
-    r"""|[^\n"“«](?:[^\n"“«‘'.!?。！？।։؟။។።]|[.!?](?!\s)|(?<=\w)[‘']){0,1000}[.!?。！？।։؟။។።]?"""
+    rf"""|[^\n"“«](?:[^\n"“«‘'{SENTENCE_ENDS}]|[.!?](?!\s)|(?<=\w)[‘']){{0,1000}}[{SENTENCE_ENDS}]?"""
 )
 _NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}'’]+")
-_WIDE = re.compile("[\u2e80-\ud7af]")
-# The identifier's labels for one written language. It also has no `nb` or `fil`.
-_FAMILIES = [{"zh", "wuu", "yue"}, {"ar", "arz", "ary"}, {"no", "nn", "nb"}, {"tl", "fil"}, {"en", "pcm"}]
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ def _identifier() -> Any:
 
 @cache
 def _labels(lang: str) -> frozenset[str]:
-    family = next((family for family in _FAMILIES if lang in family), {lang})
-    return frozenset(family & set(_identifier().labels))
+    """The identifier's labels that count as this language. It has none of its own for some, such as `nb` and `fil`."""
+    return frozenset(facts_of(lang).family) & frozenset(_identifier().labels)
 
 
 def check_language(text: str, code: Code, lang: str | None) -> Language:
@@ -62,16 +62,22 @@ def check_language(text: str, code: Code, lang: str | None) -> Language:
     for segment in _SEGMENT.finditer(prose):
         words = _NOT_LETTERS.sub(" ", segment[0]).strip()
         found = _identify(words, lang)
+        if found is None:
+            if not segment["quoted"]:
+                unclear.append(words)
+            continue
         # A quotation may be in any language, unless there is nothing else.
-        if found is None or (segment["quoted"] and found != lang and len(segment[0]) < 0.9 * len(prose.strip())):
-            unclear += [] if segment["quoted"] else [words]
+        if segment["quoted"] and found != lang and len(segment[0]) < 0.9 * len(prose.strip()):
             continue
         letters[found] += _size(words)
         if found != lang:
             foreign.append((len(words), segment.span()))
     # Lists and short lines say little one by one, but enough together.
-    if len(unclear) > 1 and (found := _identify(pooled := " ".join(unclear), lang)):
-        letters[found] += _size(pooled)
+    if len(unclear) > 1:
+        pooled = " ".join(unclear)
+        found = _identify(pooled, lang)
+        if found:
+            letters[found] += _size(pooled)
     if not letters:
         return Language("undetermined")
     if lang is None:
@@ -80,12 +86,16 @@ def check_language(text: str, code: Code, lang: str | None) -> Language:
     if share >= 0.5:
         return Language(lang, share)
     other = next(found for found, _ in letters.most_common() if found != lang)
-    return Language(other, share, Finding("wrong_language", other, *(max(foreign)[1] if foreign else (0, len(text)))))
+    start, end = 0, len(text)
+    if foreign:
+        # The longest foreign sentence is the evidence.
+        _, (start, end) = max(foreign)
+    return Language(other, share, Finding("wrong_language", other, start, end))
 
 
 def _size(words: str) -> int:
-    """In letters. One of an ideographic script says about as much as three Latin ones."""
-    return len(words) - words.count(" ") + (0 if words.isascii() else 2 * len(_WIDE.findall(words)))
+    """In letters."""
+    return latin_length(words) - words.count(" ")
 
 
 def _identify(words: str, lang: str | None) -> str | None:
@@ -96,7 +106,10 @@ def _identify(words: str, lang: str | None) -> str | None:
     if lang and _identifier().classify(words)[0] in _labels(lang):
         return lang
     (best, top), *others = _identifier().rank(words)
+    # The best must beat the requested language, or the second best if none was requested.
     rival = next(score for label, score in others if not lang or label in _labels(lang))
+    # "zxx" is the label for text in no language.
     if size < MIN_LETTERS or best == "zxx" or top - rival < MARGIN * math.sqrt(len(words.encode())):
         return None
-    return str(next((min(family, key=len) for family in _FAMILIES[:2] + _FAMILIES[4:] if best in family), best))
+    language = facts_of(best)
+    return str(best) if language.report_variants else language.code

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
 
 from evalkit.detectors.findings import Code, Finding
+from evalkit.language.scripts import SENTENCE_ENDS, latin_length
 
 _MAX_PERIOD = 4000
 _PROBE = 12
@@ -13,7 +14,7 @@ _ENDING = 4000
 _PHRASE = 8
 _BLANK = re.compile(r"\s(?<!\s\s)\s{400,}")
 _UNEVEN = re.compile(r"\d{1,6}|\s{2,}")
-_ITEM = re.compile(r"[^\n.!?。！？।։؟။។።]+")
+_ITEM = re.compile(rf"[^\n{SENTENCE_ENDS}]+")
 _LETTER = re.compile(r"[^\W\d_]")
 _COUNTER = "\ufdd1"
 
@@ -84,8 +85,7 @@ def _periodic_runs(text: str) -> Iterator[tuple[int, int, int]]:
 
 
 def _is_loop(unit: str, repeats: float, structured: bool, to_the_end: bool, share: float) -> bool:
-    # A letter of an ideographic script says about as much as three Latin ones.
-    size = sum(3 if letter >= "\u2e80" else 1 for letter in unit)
+    size = latin_length(unit)
     if _COUNTER in unit and len(_LETTER.findall(unit)) < 2:
         return False
     if structured:

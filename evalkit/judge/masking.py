@@ -5,59 +5,61 @@ from collections.abc import Sequence
 
 import regex
 
+from evalkit.language.languages import LANGUAGES
+from evalkit.language.scripts import SCRIPTS, SENTENCE_ENDS, characters_of
+
 MASK = "[name]"
 
-_MODELS = (
+# Their spellings in other scripts, and the phrases of each language, are in language/languages.toml.
+_LATIN_MODELS = (
     r"chat ?gpt|gpt|claude|gemma|gemini|bard|llama|meta ai|mistral|mixtral|ministral|qwen|tongyi(?: qianwen)?|smol ?lm|"
     r"deepseek|phi|falcon|vicuna|alpaca|zephyr|olmo|aya|command[ -][ra]|granite|grok|kimi|(?:chat)?glm|yi|eurollm|"
-    r"apertus|nemotron|copilot|hermes|tulu|internlm|baichuan|open ?assistant|"
-    r"ջեմմա|գեմմա|քլոդ|जेम्मा|जेमा|क्वेन|च्याटजीपीटी|通义千问"
+    r"apertus|nemotron|copilot|hermes|tulu|internlm|baichuan|open ?assistant"
 )
-_MAKERS = (
+_LATIN_MAKERS = (
     r"open ?ai|anthropic|google(?: deepmind)?|deepmind|meta|facebook|alibaba(?: cloud| group)?|hugging ?face|"
-    r"microsoft|mistral ai|cohere|ibm|nvidia|xai|moonshot(?: ai)?|zhipu(?: ai)?|ai2|allen institute for ai|lmsys|tii|"
-    r"գուգլ|गुगल|गूगल|अलिबाबा|阿里云|阿里巴巴"
+    r"microsoft|mistral ai|cohere|ibm|nvidia|xai|moonshot(?: ai)?|zhipu(?: ai)?|ai2|allen institute for ai|lmsys|tii"
 )
-# What stands before, or after, the name in "I am X".
-_BEFORE = (
-    r"i(?: am|['’]m)(?: called| named| known as)?|my name is|my name['’]s|call me|^\W*as(?! the\b)|"
-    r"fy enw(?: i)? (?:yw|ydy|ydi)|f[iy] (?:yw|ydy|ydi)|"
-    r"(?:rwy|dw ?i|rydw i|rwyf|dwi)(?:['’]n| yn)|^\W*fel|ես|իմ անունը|անունս|म|मेरो नाम|मैं|मेरा नाम|je suis|"
-    r"je m['’]appelle|ich bin|ich heiße|soy|me llamo|sono|sou|ik ben|jestem|is mise|я|меня зовут|أنا|我是|私は|저는"
-)
-_AFTER = r"(?:y?dw|ydwyf) i|ydwyf|(?:yw|ydy|ydi) f(?:y |['’])enw|yw['’]r enw|is my name|here|եմ|हुँ|हूँ|हूं|です|입니다"
-_KIND = (
-    r"ai|llm|model\w*|modèle|\w*modell|assist[ae]nt\w*|asistente|chatbot|cynorthw\w+|deallusrwydd|fodel|gynorthw\w+|"
-    r"մոդել\w*|օգնական\w*|բանականությ\w+|मोडेल|मोडल|मॉडल|सहायक|एआई|модель|ассистент|模型|助手"
-)
-_MADE = (
-    r"i(?: was| am|['’]m| have been|['’]ve been) (?:\w+ ){0,2}(?:made|created|trained|developed|built|based|designed)|"
-    r"^\W*(?:made|created|trained|developed|built) by|(?:made|created|trained|developed|built) me|"
-    r"my (?:creator|developer|maker)s?|"
-    r"fy (?:nghreu|natblygu|hyfforddi|ngwneud)|(?:ստեղծ|մշակ|վարժեց)վել եմ|ինձ (?:ստեղծ|մշակ)ել|"
-    r"मलाई .{0,60}(?:बनाए|विकास गरे|तालिम दिए)\w*"
-)
-_START, _END = r"(?<![\p{Latin}\p{Armenian}\p{Cyrillic}\p{Devanagari}])", r"(?![\p{Latin}\p{Cyrillic}])"
-_SENTENCE = re.compile(r"(?:[^\n.!?।։。]|\.(?=\S)){1,600}")
+_MODELS = "|".join([_LATIN_MODELS, *(name for language in LANGUAGES for name in language.models)])
+_MAKERS = "|".join([_LATIN_MAKERS, *(name for language in LANGUAGES for name in language.makers)])
+_BEFORE = "|".join(phrase for language in LANGUAGES for phrase in language.before_name)
+_AFTER = "|".join(phrase for language in LANGUAGES for phrase in language.after_name)
+_KIND = "|".join(phrase for language in LANGUAGES for phrase in language.kinds)
+_MADE = "|".join(phrase for language in LANGUAGES for phrase in language.made)
+_START = f"(?<![{characters_of(script for script in SCRIPTS if script.phrases_start_words)}])"
+_END = f"(?![{characters_of(script for script in SCRIPTS if script.phrases_end_words)}])"
+# A full stop with no blank after it, as in "Qwen2.5", does not end a sentence.
+_SENTENCE = re.compile(rf"(?:[^\n{SENTENCE_ENDS}]|\.(?=\S)){{1,600}}")
+
+
+def _whole_words(pattern: str) -> str:
+    return f"{_START}(?:{pattern}){_END}"
 
 
 class Mask:
     """The same for every arm: it knows the well-known names and the study's `mask`, and no arm's name."""
 
     def __init__(self, names: Sequence[str] = ()) -> None:
-        models = "|".join([*map(regex.escape, sorted(names, key=lambda name: (-len(name), name))), _MODELS])
+        longest_first = sorted(names, key=lambda name: (-len(name), name))
+        models = "|".join([*map(regex.escape, longest_first), _MODELS])
         version = r"(?:[- ]?\d[\w.]*+|-\p{Latin}[\p{Latin}\d.]*+| (?:opus|sonnet|haiku|instruct)\b)*"
         model = rf"{_START}(?:{models}){version}{_END}"
-        before, after, kind = (rf"{_START}(?:{part}){_END}" for part in (_BEFORE, _AFTER, _KIND))
+        before, after, kind = _whole_words(_BEFORE), _whole_words(_AFTER), _whole_words(_KIND)
         # In "Google Maps" the maker is part of a product's name.
-        maker = rf"{_START}(?:{_MAKERS}){_END}(?! (?!Research|Lab|Inc|Corp|Platforms)(?-i:[A-Z][a-z]))"
+        maker = rf"{_whole_words(_MAKERS)}(?! (?!Research|Lab|Inc|Corp|Platforms)(?-i:[A-Z][a-z]))"
         self._name = regex.compile(f"{maker}|{model}", regex.I)
         cues = [
+            # "I am Gemma", but not "I am Claude Monet"
             rf"{before}[\s*_\"“«:—-]{{0,4}}{model}(?!['’]s| (?-i:\p{{Lu}}\p{{Ll}}))",
+            # "Gemma ydw i"
             rf"{model}\S{{0,3}} ?{after}",
+            # "I am a language model"
             rf"{before}(?! (?:not|sure|glad|happy|sorry|afraid)\b)(?: \S++){{0,6}}? ?{kind}",
+            # "This is Claude, an AI"
             rf"this is {model}, (?:an?|your)(?: \S++){{0,3}}? {kind}",
+            # "Model iaith ydw i"
             rf"{kind}(?: \S++){{0,6}} {after}",
+            # "I was trained"
             rf"{_START}(?:{_MADE})",
         ]
         self._describes_self = regex.compile("|".join(cues), regex.I)
@@ -71,5 +73,6 @@ class Mask:
 
     def _sentence(self, found: re.Match[str]) -> str:
         sentence = found[0]
-        described = self._name.search(sentence) and self._describes_self.search(sentence)
-        return self._name.sub(MASK, sentence) if described else sentence
+        if self._name.search(sentence) and self._describes_self.search(sentence):
+            return self._name.sub(MASK, sentence)
+        return sentence

@@ -4,8 +4,9 @@ from functools import cache
 
 import langcodes
 
-# Written in several scripts as a matter of course, so the script is no part of the request.
-_ANY_SCRIPT = {"zh", "sr"}
+from evalkit.language.languages import LANGUAGES
+
+_ANY_SCRIPT = {language.code for language in LANGUAGES if language.any_script}
 
 
 @cache
