@@ -4,11 +4,12 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, cycle, zip_longest
+from itertools import chain, cycle
 
 import regex
 
 from evalkit.judge.cases import Answer, Case
+from evalkit.ordering import take_turns
 from evalkit.stats.intervals import proportion
 from evalkit.stats.pairs import LOSS, WIN
 from evalkit.text import WORD, digest, words
@@ -58,25 +59,38 @@ def plant(sources: Iterable[Source]) -> list[Control]:
     return list(controls.values())
 
 
-def _sound_cases(sources: Iterable[Source]) -> Iterator[Case]:
-    """Prompts with a reference come first, and within them languages take turns."""
-    groups = defaultdict(list)
+def _in_order(sources: Iterable[Source]) -> list[Source]:
+    """Prompts with a reference come first, and then the rest. In both parts, languages take turns."""
+    with_reference: dict[str, list[Source]] = defaultdict(list)
+    without_reference: dict[str, list[Source]] = defaultdict(list)
     for source in sorted(sources, key=lambda s: digest(s.case.questions, s.case.system, s.case.rubric.compare)):
         (question,) = source.case.questions
-        groups[not question.reference, question.lang or ""].append(source)
-    tiers = ([groups[key] for key in sorted(groups) if key[0] == lacking] for lacking in (False, True))
+        by_language = with_reference if question.reference else without_reference
+        by_language[question.lang or ""].append(source)
+    ordered = []
+    for by_language in (with_reference, without_reference):
+        ordered += take_turns(by_language[lang] for lang in sorted(by_language))
+    return ordered
+
+
+def _sound_cases(sources: Iterable[Source]) -> Iterator[Case]:
     seen = set()
-    for source in filter(None, chain.from_iterable(chain.from_iterable(zip_longest(*tier) for tier in tiers))):
+    for source in _in_order(sources):
         (question,) = source.case.questions
-        has_reference = len(words(question.reference or "")) >= MIN_WORDS
-        answer = Answer(str(question.reference)) if has_reference else source.sound_answer()
-        if answer and question not in seen:
-            seen.add(question)
+        answer: Answer | None
+        if question.reference and len(words(question.reference)) >= MIN_WORDS:
+            answer = Answer(question.reference)
             # Shown beside itself, the reference would give the control away.
-            asked = replace(question, reference=None) if has_reference else question
-            yield replace(source.case, questions=(asked,), sides=((answer,),))
-            if len(seen) == PER_KIND * len(KINDS):
-                return
+            asked = replace(question, reference=None)
+        else:
+            answer = source.sound_answer()
+            asked = question
+        if answer is None or question in seen:
+            continue
+        seen.add(question)
+        yield replace(source.case, questions=(asked,), sides=((answer,),))
+        if len(seen) == PER_KIND * len(KINDS):
+            return
 
 
 def _damage(kind: str, case: Case, others: Sequence[Case]) -> Answer | None:

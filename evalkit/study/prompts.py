@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
 import regex
 
 from evalkit.detectors.facts import Expect
+from evalkit.ordering import take_turns
 from evalkit.readers.replies import ID_NAMES, LANG_NAMES, content_text, messages, row_language
 from evalkit.readers.rows import Columns, Row, as_text, parse_json, read_rows, to_row
 from evalkit.text import fold
@@ -85,8 +85,7 @@ def balanced(items: Sequence[Item], limit: int | None) -> tuple[Item, ...]:
     groups = defaultdict(list)
     for item in items:
         groups[item.category or item.turns[0].lang].append(item)
-    in_turns = [item for item in chain.from_iterable(zip_longest(*groups.values())) if item]
-    chosen = {item.id for item in in_turns[:limit]}
+    chosen = {item.id for item in take_turns(groups.values())[:limit]}
     return tuple(item for item in items if item.id in chosen)
 
 
