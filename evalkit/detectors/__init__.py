@@ -29,12 +29,13 @@ def find_damage(text: str, cut: bool = False, prompt: str = "") -> list[Finding]
     """Loops, corrupt tokens and a cut ending."""
     whole = text.rstrip("\ufffd") if cut and ends_mid_letter(text) else text
     code = Code(whole)
-    findings = [
-        find_loop(whole, code),
-        *islice(find_corruption(whole, code, prompt), MAX_CORRUPT_SPANS),
-        Finding("truncated", "cut off", max(0, len(whole) - 1), len(text)) if cut else None,
-    ]
-    return [finding for finding in findings if finding]
+    findings = []
+    if loop := find_loop(whole, code):
+        findings.append(loop)
+    findings.extend(islice(find_corruption(whole, code, prompt), MAX_CORRUPT_SPANS))
+    if cut:
+        findings.append(Finding("truncated", "cut off", max(0, len(whole) - 1), len(text)))
+    return findings
 
 
 def inspect(
@@ -47,12 +48,15 @@ def inspect(
     earlier: Sequence[str] = (),
 ) -> Inspection:
     language = check_language(text, Code(text), lang)
-    findings = [
-        *find_damage(text, cut, prompt),
-        language.finding,
-        None if text.strip() else Finding("empty", "no answer", 0, len(text)),
-        find_echo(text, prompt.removeprefix(context or ""), cut),
-        find_repeated_turn(text, earlier),
-        find_over_quoting(text, context) if context else None,
-    ]
-    return Inspection(tuple(finding for finding in findings if finding), language)
+    findings = find_damage(text, cut, prompt)
+    if language.finding:
+        findings.append(language.finding)
+    if not text.strip():
+        findings.append(Finding("empty", "no answer", 0, len(text)))
+    if echo := find_echo(text, prompt.removeprefix(context or ""), cut):
+        findings.append(echo)
+    if repeated := find_repeated_turn(text, earlier):
+        findings.append(repeated)
+    if context and (quoting := find_over_quoting(text, context)):
+        findings.append(quoting)
+    return Inspection(tuple(findings), language)

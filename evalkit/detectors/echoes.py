@@ -1,6 +1,7 @@
 """A reply that copies its prompt, its context or an earlier reply."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from evalkit.detectors.findings import Finding
 from evalkit.text import WORD, fold, words
@@ -10,33 +11,58 @@ OVER_QUOTING_WORDS = 30
 ECHO_WORDS = 5
 
 
-def _copied(text: str, source: str) -> tuple[int, int, int, int]:
-    """How many words stand in runs that the source has too, of how many, and from where to where."""
+@dataclass(frozen=True)
+class _Copied:
+    """The part of a text that stands in runs of words that a source has too."""
+
+    words: int
+    # The number of words in the whole text.
+    total: int
+    start: int
+    end: int
+
+
+def _copied(text: str, source: str) -> _Copied:
     found = list(WORD.finditer(text))
-    own, theirs = [fold(word[0]) for word in found], WORD.findall(fold(source))
-    runs = {tuple(theirs[i : i + RUN_WORDS]) for i in range(len(theirs) - RUN_WORDS + 1)}
-    copied = {i + k for i in range(len(own)) if tuple(own[i : i + RUN_WORDS]) in runs for k in range(RUN_WORDS)}
-    return (len(copied), len(own), found[min(copied)].start(), found[max(copied)].end()) if copied else (0, 1, 0, 0)
+    text_words = [fold(word[0]) for word in found]
+    source_words = words(fold(source))
+    source_runs = {tuple(source_words[i : i + RUN_WORDS]) for i in range(len(source_words) - RUN_WORDS + 1)}
+    positions: set[int] = set()
+    for i in range(len(text_words)):
+        if tuple(text_words[i : i + RUN_WORDS]) in source_runs:
+            positions.update(range(i, i + RUN_WORDS))
+    if not positions:
+        return _Copied(0, len(text_words), 0, 0)
+    return _Copied(len(positions), len(text_words), found[min(positions)].start(), found[max(positions)].end())
 
 
 def find_echo(text: str, prompt: str, cut: bool) -> Finding | None:
-    """The prompt given back, which would pass for a fluent reply. An answer adds a word, or drops the instruction."""
+    """The prompt given back, which would pass for a fluent reply.
+
+    A real answer has a word that the prompt lacks, or leaves out the instruction at the prompt's start or end.
+    """
     if len(text) > 3 * len(prompt):
         return None
-    own, asked = words(fold(text)), words(fold(prompt))
+    reply_words, prompt_words = words(fold(text)), words(fold(prompt))
     if cut:
-        own, asked = own[:-1], asked[: max(len(own) - 1, RUN_WORDS)]
-    said, given = set(own), set(asked)
-    if len(given) >= ECHO_WORDS and {asked[0], asked[-1]} <= said <= given and len(said) >= 0.85 * len(given):
+        # The last word may be incomplete, and the reply can only have echoed the start of the prompt.
+        reply_words = reply_words[:-1]
+        prompt_words = prompt_words[: max(len(reply_words), RUN_WORDS)]
+    said, given = set(reply_words), set(prompt_words)
+    if len(given) < ECHO_WORDS:
+        return None
+    adds_nothing = said <= given
+    has_both_ends = prompt_words[0] in said and prompt_words[-1] in said
+    if adds_nothing and has_both_ends and len(said) >= 0.85 * len(given):
         return Finding("echo", "repeats the prompt", 0, len(text))
     return None
 
 
 def find_over_quoting(text: str, context: str) -> Finding | None:
     """Most of the reply is the context, word for word. Quoting the one sentence that answers is fine."""
-    copied, total, start, end = _copied(text, context)
-    if copied >= OVER_QUOTING_WORDS and copied > 0.6 * total:
-        return Finding("over_quoting", "copies the context", start, end)
+    copied = _copied(text, context)
+    if copied.words >= OVER_QUOTING_WORDS and copied.words > 0.6 * copied.total:
+        return Finding("over_quoting", "copies the context", copied.start, copied.end)
     return None
 
 
@@ -44,11 +70,12 @@ def find_repeated_turn(text: str, earlier: Sequence[str]) -> Finding | None:
     """The same reply again, or nearly. A short one, such as "You're welcome", can be right twice."""
     if not earlier:
         return None
-    pieces = text.split()
+    pieces = set(text.split())
     for number, reply in enumerate(earlier, 1):
-        if len(set(pieces) & set(reply.split())) < 0.7 * len(set(pieces)):
+        # This quick test rules out most replies.
+        if len(pieces & set(reply.split())) < 0.7 * len(pieces):
             continue
-        copied, total, start, end = _copied(text, reply)
-        if copied > 0.9 * total:
-            return Finding("repeated_turn", f"repeats turn {number}", start, end)
+        copied = _copied(text, reply)
+        if copied.words > 0.9 * copied.total:
+            return Finding("repeated_turn", f"repeats turn {number}", copied.start, copied.end)
     return None

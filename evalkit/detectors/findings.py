@@ -27,6 +27,7 @@ class Code:
         return [edge for found in _CODE.finditer(self.text) for edge in found.span()]
 
     def __contains__(self, position: int) -> bool:
+        # Starts and ends alternate, so an odd number of edges lies before a position in code.
         return bisect_right(self._edges, position) % 2 == 1
 
     def blanked(self) -> str:
@@ -36,4 +37,9 @@ class Code:
 def evidence(text: str, finding: Finding) -> str:
     """The start of a finding's span, with a little of what stands around it."""
     start, end = max(0, finding.start - 20), min(finding.end + 20, finding.start + 140)
-    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
+    excerpt = text[start:end]
+    if start > 0:
+        excerpt = "…" + excerpt
+    if end < len(text):
+        excerpt += "…"
+    return excerpt

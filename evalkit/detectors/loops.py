@@ -27,13 +27,17 @@ def find_loop(text: str, code: Code) -> Finding | None:
     for start, stop, period in _periodic_runs(even.text):
         unit = even.text[start : start + period]
         structured = unit.count("|") > 1 or not _LETTER.search(unit) or even.source((start + stop) // 2) in code
-        if _is_loop(unit, (stop - start) / period, structured, stop >= end - 2, (stop - start) / end):
+        length = stop - start
+        if _is_loop(unit, length / period, structured, to_the_end=stop >= end - 2, share=length / end):
             kind = "counted" if _COUNTER in unit else "repeat"
             return Finding("loop", kind, even.source(start), even.source(stop))
     # A table or a code block that comes to its end did not run away.
-    if not text.rstrip().endswith(("|", "```")) and (first := _circling_end(even.text)) is not None:
-        return Finding("loop", "cycle", even.source(first), len(text))
-    return None
+    if text.rstrip().endswith(("|", "```")):
+        return None
+    first = _circling_end(even.text)
+    if first is None:
+        return None
+    return Finding("loop", "cycle", even.source(first), len(text))
 
 
 class _Evened:
@@ -51,9 +55,8 @@ class _Evened:
         else:
             value = int(written)
             counts_on = value - 1 in self._recent and value not in self._recent
-            starts_item = found.string[found.start() - 1 : found.start()] in ("", "\n")
             self._recent.append(value)
-            if not (counts_on or (starts_item and found.string[found.end() : found.end() + 2] in (". ", ") "))):
+            if not counts_on and not _numbers_a_list_item(found):
                 return written
             replacement = _COUNTER
         self._shifts.append(self._shifts[-1] + len(written) - 1)
@@ -61,7 +64,14 @@ class _Evened:
         return replacement
 
     def source(self, position: int) -> int:
+        """The same position in the original text."""
         return position + self._shifts[bisect_right(self._positions, position) - 1]
+
+
+def _numbers_a_list_item(number: re.Match[str]) -> bool:
+    text, start = number.string, number.start()
+    starts_line = start == 0 or text[start - 1] == "\n"
+    return starts_line and text.startswith((". ", ") "), number.end())
 
 
 def _periodic_runs(text: str) -> Iterator[tuple[int, int, int]]:
@@ -90,11 +100,18 @@ def _is_loop(unit: str, repeats: float, structured: bool, to_the_end: bool, shar
         return False
     if structured:
         # Code, tables, rules and drawings repeat on purpose, but not for long, and they come to an end.
-        return repeats >= 12 and size * repeats >= 150 if to_the_end else repeats >= 40 and size * repeats >= 1000
+        if to_the_end:
+            return repeats >= 12 and size * repeats >= 150
+        return repeats >= 40 and size * repeats >= 1000
     if size < 16:
-        needed = 30 if _COUNTER in unit else 6 if to_the_end else 8
-        return repeats >= needed and size * repeats >= (40 if to_the_end else 80)
-    return repeats >= (2.8 if to_the_end or share > 0.5 or size > 100 else 5)
+        if _COUNTER in unit and repeats < 30:
+            return False
+        if to_the_end:
+            return repeats >= 6 and size * repeats >= 40
+        return repeats >= 8 and size * repeats >= 80
+    if to_the_end or share > 0.5 or size > 100:
+        return repeats >= 2.8
+    return repeats >= 5
 
 
 def _circling_end(text: str) -> int | None:
@@ -102,12 +119,18 @@ def _circling_end(text: str) -> int | None:
     start = max(0, len(text) - _ENDING)
     items = [item for item in _ITEM.finditer(text, start) if _LETTER.search(item[0])]
     spelt = [item[0].strip() for item in items]
+    count = _stale_suffix(spelt, shortest=12, share=0.38)
     # A few short labels, as in an answer key, are meant to come again.
-    if (count := _stale_suffix(spelt, 12, 0.38)) and len({item for item in spelt[-count:] if len(item) > 4}) > 3:
+    if count and len({item for item in spelt[-count:] if len(item) > 4}) > 3:
         return items[-count].start()
     words = text[start:].split()
-    if count := _stale_suffix(list(zip(*(words[skip:] for skip in range(_PHRASE)), strict=False)), 40, 0.45):
-        return max(0, len(text) - len(" ".join(words[-count - _PHRASE + 1 :])))
+    # Every run of _PHRASE words. Zipping shifted copies is faster than a slice for each run.
+    shifted = [words[skip:] for skip in range(_PHRASE)]
+    phrases = list(zip(*shifted, strict=False))
+    count = _stale_suffix(phrases, shortest=40, share=0.45)
+    if count:
+        ending = " ".join(words[len(phrases) - count :])
+        return max(0, len(text) - len(ending))
     return None
 
 
