@@ -1,5 +1,6 @@
 """A training corpus as a stream of blocks, which workers turn into documents."""
 
+import codecs
 import glob
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -43,25 +44,30 @@ class Block:
             raise InputError(f"{self.path} holds a NUL byte. Save it as UTF-8 text.")
         with reading(self.path):
             for number, line in enumerate(self.content.splitlines(), self.first):
-                if line := line.removeprefix(b"\xef\xbb\xbf").strip():
+                line = line.removeprefix(codecs.BOM_UTF8).strip()
+                if line:
                     yield number, line.decode() if plain else self._parse(line, number)
 
     def _parse(self, line: bytes, number: int) -> Any:
         try:
             return orjson.loads(line)
         except orjson.JSONDecodeError:
-            # Python's own parser takes NaN and lone surrogates, which corpora have, and words the error otherwise.
+            # Corpora hold NaN and lone surrogates, which only the slower parser takes. It also gives the better error.
             return parse_json(line.decode(), self.path, number)
 
 
 def _all_text(value: Any) -> str:
-    if isinstance(value, dict | list):
-        return "\n".join(map(_all_text, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, dict):
+        return "\n".join(map(_all_text, value.values()))
+    if isinstance(value, list):
+        return "\n".join(map(_all_text, value))
     return value if isinstance(value, str) else ""
 
 
 def _kind(path: Path) -> str:
-    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+    if path.suffix.lower() in _COMPRESSED:
+        path = path.with_suffix("")
+    return path.suffix.lower()
 
 
 def corpus_files(written: Sequence[str]) -> list[Path]:
@@ -69,15 +75,20 @@ def corpus_files(written: Sequence[str]) -> list[Path]:
     files: list[Path] = []
     for entry in written:
         found = [entry] if Path(entry).exists() else sorted(glob.glob(entry, recursive=True))  # noqa: PTH207
-        if not (
-            inside := [file for path in map(Path, found) for file in (_visible(path) if path.is_dir() else [path])]
-        ):
+        inside = []
+        for path in map(Path, found):
+            if path.is_dir():
+                inside += _visible(path)
+            else:
+                inside.append(path)
+        if not inside:
             raise InputError(f"{entry} is not a corpus file, and holds none.")
         files += inside
     if unknown := [file for file in files if _kind(file) not in _KINDS]:
         raise InputError(
             f"{some(unknown)}: a corpus file's name ends in one of {', '.join(_KINDS)}. Convert it or leave it out."
         )
+    # A file that was named twice is read once.
     return list({file.resolve(): file for file in files}.values())
 
 

@@ -42,13 +42,19 @@ class ReplyRow:
 
 def read_replies(path: Path) -> Iterator[ReplyRow]:
     for position, row in enumerate(read_rows(path, _REPLIES), 1):
-        if (first := row.count("turn")) == 0:
+        first_turn = row.count("turn")
+        if first_turn == 0:
             raise row.error("'turn' counts 1, 2, 3 and so on.")
         written = (row.label("finish") or "").lower()
-        for turn, text in enumerate(_texts(row), first or 1):
-            # Where the file does not say how a reply ended, half a letter at its end shows that it was cut.
-            cut = written in ("length", "max_tokens", "context") if written else ends_mid_letter(text)
-            yield ReplyRow(row, position, turn, text, "length" if cut else "stop")
+        for turn, text in enumerate(_texts(row), first_turn or 1):
+            yield ReplyRow(row, position, turn, text, "length" if _was_cut(text, written) else "stop")
+
+
+def _was_cut(text: str, finish: str) -> bool:
+    if finish:
+        return finish in ("length", "max_tokens", "context")
+    # The file does not say how the reply ended, but half a letter at its end shows that it was cut.
+    return ends_mid_letter(text)
 
 
 def _texts(row: Row) -> list[str]:
@@ -59,8 +65,10 @@ def _texts(row: Row) -> list[str]:
             return [row.text("text") or ""]
         case {"choices": [{"turns": list(turns)}, *_]}:
             return [content_text(row, turn) for turn in turns]
-        case {"messages": list()} if replies := [text for role, text in messages(row) if role == "assistant"]:
-            return replies
+        case {"messages": list()}:
+            replies = [text for role, text in messages(row) if role == "assistant"]
+            if replies:
+                return replies
     raise row.error("there is no reply here. Give the row a 'text'.")
 
 

@@ -26,18 +26,28 @@ class Columns:
 
     # Our name for each field, with the other names that it goes by.
     names: Mapping[str, Sequence[str]]
-    # A table's header holds one of these. A plain line is the first of them.
+    # A table's header must hold one of these fields. A line of plain text fills the first.
     main: Sequence[str]
-    # Whether two other names for the first of them are an error, rather than ranked.
+    # If a row has two other names for the first main field: True makes that an error, False takes the earlier name.
     strict: bool = False
 
     @cached_property
     def aliases(self) -> dict[str, tuple[str, int]]:
         """Each spelling's field, and its rank where a row has two spellings of one field."""
-        return {alias: (name, rank) for name, rest in self.names.items() for rank, alias in enumerate([name, *rest])}
+        aliases = {}
+        for name, other_names in self.names.items():
+            for rank, alias in enumerate([name, *other_names]):
+                aliases[alias] = (name, rank)
+        return aliases
 
     def is_header(self, cells: Sequence[Any]) -> bool:
-        return any(self.aliases.get(_tidy(str(cell)), [None])[0] in self.main for cell in cells)
+        for cell in cells:
+            spelling = _tidy(str(cell))
+            if spelling in self.aliases:
+                name, _ = self.aliases[spelling]
+                if name in self.main:
+                    return True
+        return False
 
 
 @dataclass(frozen=True)
@@ -65,14 +75,16 @@ class Row:
         return written.removesuffix(".0") if written and re.fullmatch(r"\d+\.0", written) else written
 
     def number(self, name: str) -> float | None:
-        if (written := self.label(name)) is None:
+        written = self.label(name)
+        if written is None:
             return None
         if not re.fullmatch(r"\d+(\.\d*)?([eE][-+]?\d+)?", written):
             raise self.error(f"'{name}' must be a plain number such as 2 or 0.5, not '{written}'.")
         return float(written)
 
     def count(self, name: str) -> int | None:
-        if (written := self.id(name)) is None:
+        written = self.id(name)
+        if written is None:
             return None
         if not re.fullmatch(r"\d{1,18}", written):
             raise self.error(f"'{name}' must be a whole number with no separator, such as 1200, not '{written}'.")
@@ -124,6 +136,7 @@ def _field_names(keys: tuple[str, ...], columns: Columns) -> dict[str, str]:
     if len(tidied) < len(keys):
         raise ValueError(f"the key '{_repeated(map(_tidy, keys))}' appears twice.")
     known = sorted((columns.aliases[tidy], key) for tidy, key in tidied.items() if tidy in columns.aliases)
+    # In reverse, so that of two spellings of a field the better ranked is written last, and stays.
     names = {name: key for (name, _), key in reversed(known)}
     main = columns.main[0]
     rivals = [key for (name, _), key in known if name == main]
@@ -141,8 +154,12 @@ def _field_names(keys: tuple[str, ...], columns: Columns) -> dict[str, str]:
 
 
 def _repeated(names: Iterable[str]) -> str | None:
-    listed = list(names)
-    return next((name for index, name in enumerate(listed) if name in listed[:index]), None)
+    seen = set()
+    for name in names:
+        if name in seen:
+            return name
+        seen.add(name)
+    return None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -213,18 +230,20 @@ def _yaml(path: Path, columns: Columns) -> Records:
 
 def _table(path: Path, rows: Iterable[Sequence[Any]], columns: Columns) -> Records:
     numbered = enumerate(rows, 1)
-    # A title can be one of our names too ("Prompt"), so a lone cell gives way to a fuller header right below.
     header = next(cells for _, cells in numbered if columns.is_header(cells))
     started = False
     for number, cells in numbered:
         if not any(_filled(cell) for cell in cells):
             continue
-        if not started and sum(map(_filled, header)) == 1 and columns.is_header(cells):
-            header = cells
-            continue
-        if not started and (twice := _repeated(_tidy(str(name)) for name in header if _filled(name))):
-            raise InputError(f"{path}: the column '{twice}' appears twice.")
-        started = True
+        if not started:
+            # What looked like a header of one cell was a title, such as "Prompt", if another header follows it.
+            if sum(map(_filled, header)) == 1 and columns.is_header(cells):
+                header = cells
+                continue
+            twice = _repeated(_tidy(str(name)) for name in header if _filled(name))
+            if twice:
+                raise InputError(f"{path}: the column '{twice}' appears twice.")
+            started = True
         if any(map(_filled, cells[len(header) :])):
             raise InputError(
                 f"{path}, row {number} has more cells than the header. Put text that holds the separator in quotes."
@@ -252,9 +271,11 @@ def _delimited(path: Path, columns: Columns) -> Records:
         def header_width(delimiter: str) -> int:
             split = (next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in top)
             headers = (cells for cells in split if columns.is_header(cells))
+            # The first may be only a title.
             return max(map(len, islice(headers, 2)), default=0)
 
-        delimiter = max("\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|", key=header_width)
+        likeliest_first = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+        delimiter = max(likeliest_first, key=header_width)
         if not header_width(delimiter):
             raise _no_header(path, columns)
         # Blanks after a separator are padding only if the header has them too; otherwise they belong to the text.

@@ -17,7 +17,8 @@ def read_texts(path: Path) -> list[str]:
 def read_texts_by_language(path: Path) -> dict[str | None, list[str]]:
     texts = defaultdict(list)
     for row in read_rows(path, _TEXTS):
-        if not (text := row.label("text")):
+        text = row.label("text")
+        if not text:
             raise row.error("the row has no 'text'.")
         texts[row_language(row)].append(text)
     return dict(texts)

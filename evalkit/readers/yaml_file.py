@@ -52,22 +52,23 @@ def parse_yaml(source: str, path: Path) -> Document:
         if isinstance(node, yaml.SequenceNode):
             return [plain(child, (*location, index)) for index, child in enumerate(node.value)]
         merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
+        stated: dict[str, Any] = {}
         for key, child in node.value:
             where = f"{path}, line {key.start_mark.line + 1}"
             if not isinstance(key, yaml.ScalarNode):
                 raise InputError(f"{where}: put text that starts with a brace or a bracket in quotes.")
-            if key.value in own:
+            if key.value in stated:
                 raise InputError(f"{where}: the key '{key.value}' appears twice. Rename or remove one.")
             if key.value == "<<":
-                for parent in child.value if isinstance(child, yaml.SequenceNode) else [child]:
+                parents = child.value if isinstance(child, yaml.SequenceNode) else [child]
+                for parent in parents:
                     if not isinstance(parent, yaml.MappingNode):
                         raise InputError(f"{where}: '<<' can only merge a mapping.")
                     merged = plain(parent, location) | merged
             else:
                 lines[*location, key.value] = key.start_mark.line + 1
-                own[key.value] = plain(child, (*location, key.value))
-        return merged | own
+                stated[key.value] = plain(child, (*location, key.value))
+        return merged | stated
 
     with reading(path):
         try:

@@ -31,34 +31,65 @@ def _edit(source: str, name: str, results: list[Any], newline: str) -> str:
         return textwrap.indent(dumped, " " * indent).replace("\n", newline)
 
     root = yaml.compose(source, Loader=yaml.BaseLoader)
-    if (index := _child(root, "model-index")) is None:
-        return source + block({"model-index": [{"name": name, "results": results}]} if results else None, 0)
+    index = _child(root, "model-index")
+    if index is None:
+        if not results:
+            return source
+        return source + block({"model-index": [{"name": name, "results": results}]}, 0)
     if not index.value:
-        return _replace_empty(source, index, block([{"name": name, "results": results}], 0)) if results else source
-    model = next(
-        (model for model in index.value if getattr(_child(model, "name"), "value", "") == name), index.value[0]
-    )
+        if not results:
+            return source
+        return _replace_empty(source, index, block([{"name": name, "results": results}], 0))
+    model = _model_named(index, name)
     listed = _child(model, "results")
     if listed is None:
         end = _line_end(source, model)
         return source[:end] + block({"results": results}, model.start_mark.column) + source[end:]
     if not listed.value and not model.flow_style:
-        return _replace_empty(source, listed, block(results, model.start_mark.column)) if results else source
-    ours = [item for item in listed.value if getattr(_child(_child(item, "dataset"), "config"), "value", "") == OURS]
+        if not results:
+            return source
+        return _replace_empty(source, listed, block(results, model.start_mark.column))
+    ours = [item for item in listed.value if _is_ours(item)]
     if listed.flow_style:
-        kept = [source[item.start_mark.index : item.end_mark.index] for item in listed.value if item not in ours]
-        added = [yaml.safe_dump(own, default_flow_style=True, sort_keys=False, width=10**6).strip() for own in results]
-        return f"{source[: listed.start_mark.index]}[{', '.join(kept + added)}]{source[listed.end_mark.index :]}"
+        entries = [source[item.start_mark.index : item.end_mark.index] for item in listed.value if item not in ours]
+        for result in results:
+            entries.append(yaml.safe_dump(result, default_flow_style=True, sort_keys=False, width=10**6).strip())
+        before, after = source[: listed.start_mark.index], source[listed.end_mark.index :]
+        return f"{before}[{', '.join(entries)}]{after}"
     first_line = source[_line_start(source, listed.value[0]) :]
+    indent = len(first_line) - len(first_line.lstrip(" "))
     end = _line_end(source, listed)
-    edited = source[:end] + block(results, len(first_line) - len(first_line.lstrip(" "))) + source[end:]
+    edited = source[:end] + block(results, indent) + source[end:]
+    # From the last to the first, so that the positions of those still to go stay true.
     for item in reversed(ours):
         edited = edited[: _line_start(source, item)] + edited[_line_end(source, item) :]
     return edited
 
 
+def _model_named(index: Any, name: str) -> Any:
+    """The entry of that name, or else the first."""
+    for model in index.value:
+        if _child_text(model, "name") == name:
+            return model
+    return index.value[0]
+
+
+def _is_ours(result: Any) -> bool:
+    return bool(_child_text(_child(result, "dataset"), "config") == OURS)
+
+
 def _child(node: Any, key: str) -> Any:
-    return next((child for name, child in node.value if name.value == key), None) if node else None
+    if node is None:
+        return None
+    for name, child in node.value:
+        if name.value == key:
+            return child
+    return None
+
+
+def _child_text(node: Any, key: str) -> Any:
+    child = _child(node, key)
+    return "" if child is None else child.value
 
 
 def _line_start(source: str, node: Any) -> int:
@@ -66,7 +97,7 @@ def _line_start(source: str, node: Any) -> int:
 
 
 def _line_end(source: str, node: Any) -> int:
-    # A block's own end mark lies after any comments that follow it.
+    # A block's end mark lies after any comments that follow it, so go down to its last value.
     while not isinstance(node, yaml.ScalarNode) and not node.flow_style:
         node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
     return source.index("\n", node.end_mark.index - 1) + 1
@@ -80,5 +111,9 @@ def _replace_empty(source: str, node: Any, block: str) -> str:
 def _others(source: str) -> tuple[Any, list[Any]]:
     """All that the metadata says apart from our results."""
     data = yaml.load(source, Loader=yaml.BaseLoader) or {}
-    results = [result for model in data.pop("model-index", None) or () for result in model.get("results") or ()]
-    return data, [result for result in results if result.get("dataset", {}).get("config") != OURS]
+    others = []
+    for model in data.pop("model-index", None) or []:
+        for result in model.get("results") or []:
+            if result.get("dataset", {}).get("config") != OURS:
+                others.append(result)
+    return data, others

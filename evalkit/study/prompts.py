@@ -69,14 +69,16 @@ def read_prompts(path: Path, lang: str | None = None) -> tuple[Item, ...]:
         if item.category:
             item = replace(item, category=categories.setdefault(fold(item.category).rstrip("."), item.category))
         # A table can give a conversation a row for each turn.
-        if (turn := row.count("turn") or 1) > 1:
+        turn = row.count("turn") or 1
+        if turn > 1:
             if item.id not in items or len(items[item.id].turns) != turn - 1:
                 raise row.error(f"turn {turn} of '{item.id}' must come after its turn {turn - 1}, with the same id.")
             items[item.id] = replace(items[item.id], turns=items[item.id].turns + item.turns)
             continue
         if item.id in items:
             raise row.error(f"the id '{item.id}' is used already ({first_seen[item.id]}). Give each prompt its own.")
-        items[item.id], first_seen[item.id] = item, row.where
+        items[item.id] = item
+        first_seen[item.id] = row.where
     return tuple(items.values())
 
 
@@ -95,7 +97,8 @@ def units(items: Sequence[Item]) -> dict[str, str]:
     found = {}
     for item in items:
         asked = [item.system or "", *(turn.message for turn in item.turns)]
-        found[item.id] = first.setdefault(tuple(" ".join(fold(text).split()) for text in asked), item.id)
+        key = tuple(" ".join(fold(text).split()) for text in asked)
+        found[item.id] = first.setdefault(key, item.id)
     return found
 
 
@@ -103,12 +106,17 @@ def _item(row: Row, item_id: str, lang: str | None) -> Item:
     fields = dict(row.fields)
     for name in ("turns", "messages", "expect"):
         # A table's cell holds a list or an object as JSON.
-        if isinstance(cell := fields.get(name), str) and cell.lstrip().startswith(("[", "{")):
+        cell = fields.get(name)
+        if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
             fields[name] = parse_json(cell, f"{row.where}, '{name}'")
+    # What `input` means depends on its form, and on what stands beside it.
     if given := fields.pop("input", None):
-        fields.setdefault(
-            "messages" if isinstance(given, list) else "context" if "prompt" in fields else "prompt", given
-        )
+        if isinstance(given, list):
+            fields.setdefault("messages", given)
+        elif "prompt" in fields:
+            fields.setdefault("context", given)
+        else:
+            fields["prompt"] = given
     row = Row(row.where, fields)
     forms = [name for name in ("prompt", "turns", "messages") if fields.get(name) not in (None, "", [])]
     if len(forms) > 1:
@@ -150,7 +158,11 @@ def _turn_rows(row: Row, entries: list[Any]) -> Iterator[Row]:
     per_turn = isinstance(references, list) and len(references) == len(entries)
     for index, entry in enumerate(entries):
         turn = to_row(f"{row.where}, turn {index + 1}", entry, _TURN)
-        names = ["context"] * (index == 0) + ["reference", "expect"] * (index == len(entries) - 1)
+        names = []
+        if index == 0:
+            names.append("context")
+        if index == len(entries) - 1:
+            names += ["reference", "expect"]
         inherited = {name: row.fields[name] for name in names if name in row.fields}
         if per_turn:
             inherited["reference"] = row.fields["reference"][index]
@@ -158,7 +170,8 @@ def _turn_rows(row: Row, entries: list[Any]) -> Iterator[Row]:
 
 
 def _turn(row: Row, item_id: str, lang: str | None) -> Turn:
-    if not (prompt := row.label("prompt")):
+    prompt = row.label("prompt")
+    if not prompt:
         raise row.error(f"the prompt of '{item_id}' is empty or missing. Give it a 'prompt', or remove the row.")
     reference = row.fields.get("reference")
     if isinstance(reference, list):
@@ -178,7 +191,9 @@ def _expect(row: Row) -> Expect | None:
 
     def strings(name: str) -> tuple[str, ...]:
         value = checks.get(name)
-        listed = [] if value is None else value if isinstance(value, list) else [value]
+        if value is None:
+            return ()
+        listed = value if isinstance(value, list) else [value]
         return tuple(content_text(row, part).strip() for part in listed)
 
     pattern = None if checks.get("pattern") is None else as_text(checks["pattern"])

@@ -40,6 +40,12 @@ class Rubric(Frozen):
 
     def by_turn(self, turns: int, category: str | None) -> list[tuple[str, ...]]:
         """The criteria that apply to each turn."""
-        own = fold(category or "")
-        fitting = {name: c for name, c in self.criteria.items() if not c.categories or own in map(fold, c.categories)}
-        return [tuple(name for name, c in fitting.items() if turn >= c.from_turn) for turn in range(1, turns + 1)]
+        folded_category = fold(category or "")
+        fitting = {}
+        for name, criterion in self.criteria.items():
+            if not criterion.categories or folded_category in map(fold, criterion.categories):
+                fitting[name] = criterion
+        names_by_turn = []
+        for turn in range(1, turns + 1):
+            names_by_turn.append(tuple(name for name, criterion in fitting.items() if turn >= criterion.from_turn))
+        return names_by_turn

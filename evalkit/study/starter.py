@@ -54,23 +54,31 @@ _CHAT = """\
 
 def write_starter(path: Path, lang: str) -> Iterator[str]:
     """Yields what the user should know."""
-    own = None if draft.has_prompts(lang) else path.with_name(f"prompts-{lang}.jsonl")
-    if taken := [file for file in (path, own) if file and file.exists()]:
-        raise InputError(f"{taken[0]} is there already. Move it, or name another study: evalkit init FOLDER/NAME.yaml")
+    prompts_file = None if draft.has_prompts(lang) else path.with_name(f"prompts-{lang}.jsonl")
+    for file in (path, prompts_file):
+        if file and file.exists():
+            raise InputError(f"{file} is there already. Move it, or name another study: evalkit init FOLDER/NAME.yaml")
     judge, why = draft.default_judge()
-    sets = (
-        _SINGLE.format(prompts=own.name) if own else _SINGLE.format(prompts=f"{lang}/single") + _CHAT.format(lang=lang)
-    )
-    name, judge = (yaml.safe_dump([value], default_flow_style=True, width=10**6)[1:-2] for value in (path.stem, judge))
-    write_text(path, _STUDY.format(file=path.name, name=name, judge=judge, sets=sets))
+    if prompts_file:
+        sets = _SINGLE.format(prompts=prompts_file.name)
+    else:
+        sets = _SINGLE.format(prompts=f"{lang}/single") + _CHAT.format(lang=lang)
+    write_text(path, _STUDY.format(file=path.name, name=_as_yaml(path.stem), judge=_as_yaml(judge), sets=sets))
     yield f"Wrote {path}. Its judge is {why}."
-    if own:
-        write_jsonl(own, _editable_prompts(lang))
+    if prompts_file:
+        write_jsonl(prompts_file, _editable_prompts(lang))
+        language = language_name(lang)
         yield (
-            f"There are no built-in prompts in {language_name(lang)}, so {own} holds English ones that ask for it. "
-            f"Rewrite them in {language_name(lang)}, for its speakers, and add more: 150 can detect a 65:35 preference."
+            f"There are no built-in prompts in {language}, so {prompts_file} holds English ones that ask for it. "
+            f"Rewrite them in {language}, for its speakers, and add more: 150 can detect a 65:35 preference."
         )
     yield f"Name your models under 'arms', then run: evalkit run {path}"
+
+
+def _as_yaml(value: object) -> str:
+    """On one line, in quotes if it needs them. It is dumped inside a list, since a lone value gets an end marker."""
+    listed = yaml.safe_dump([value], default_flow_style=True, width=10**6)
+    return listed.removeprefix("[").removesuffix("]\n")
 
 
 def _editable_prompts(lang: str) -> Iterator[dict[str, str | None]]:
