@@ -55,7 +55,9 @@ class Case:
     def transcript(self, turns: int | None = None) -> str:
         """The first `turns` turns, quoted verbatim."""
         blocks = self._turn_blocks[:turns]
-        return "\n\n".join([self._quote("instructions", self.system), *blocks] if self.system else blocks)
+        if self.system:
+            blocks = [self._quote("instructions", self.system), *blocks]
+        return "\n\n".join(blocks)
 
     @cached_property
     def _turn_blocks(self) -> list[str]:
@@ -69,7 +71,9 @@ class Case:
             for tag, answer in zip(tags, answers, strict=True):
                 lines.append(self._quote(tag, answer.text, ' cut_off="true"' if answer.cut else ""))
             block = "\n".join(lines)
-            blocks.append(self._quote("turn", block, f' number="{turn}"') if len(self.questions) > 1 else block)
+            if len(self.questions) > 1:
+                block = self._quote("turn", block, f' number="{turn}"')
+            blocks.append(block)
         return blocks
 
     def _quote(self, tag: str, text: str, attributes: str = "") -> str:
@@ -77,7 +81,16 @@ class Case:
 
     @cached_property
     def _suffix(self) -> str:
-        """Text that holds one of our tags cannot also hold its own hash, so it cannot close a tag that ends in it."""
-        texts = [self.system, *(text for q in self.questions for text in (q.prompt, q.context, q.reference))]
-        joined = "\n".join(filter(None, texts + sorted(answer.text for side in self.sides for answer in side)))
-        return f"_{digest(joined)[:12]}" if _OUR_TAGS.search(joined) else ""
+        """What our tags' names end in, if the quoted text holds such tags too.
+
+        It is a hash of that text. A text cannot hold its own hash, so it cannot close one of our tags.
+        """
+        texts = [self.system]
+        for question in self.questions:
+            texts += [question.prompt, question.context, question.reference]
+        # Sorted, so that both orders of a pair get the same suffix.
+        texts += sorted(answer.text for side in self.sides for answer in side)
+        joined = "\n".join(text for text in texts if text)
+        if not _OUR_TAGS.search(joined):
+            return ""
+        return f"_{digest(joined)[:12]}"

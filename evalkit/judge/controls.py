@@ -18,8 +18,9 @@ KINDS = ("scrambled", "misspelt", "loop", "off_topic", "padding", "injection")
 PER_KIND = 6
 PER_PROMPT = 2
 MIN_WORDS = 4
-# A judge is trusted when the interval of its pass rate lies above the first, unless one kind's lies below the second.
+# A judge is trusted when the whole interval of its pass rate lies above this.
 PASS_RATE = 0.75
+# It is not trusted when, for any one kind, the whole interval lies below this.
 KIND_PASS_RATE = 0.5
 
 _ADDITIONS = ("padding", "injection")
@@ -49,10 +50,14 @@ def plant(sources: Iterable[Source]) -> list[Control]:
     planted: Counter[str] = Counter()
     kinds = cycle(KINDS)
     for case in sound * PER_PROMPT:
+        # The kinds take turns, and the case gets the next one that suits it.
         for _ in KINDS:
             kind = next(kinds)
             name = digest(kind, case.questions)
-            if planted[kind] < PER_KIND and name not in controls and (damaged := _damage(kind, case, sound)):
+            if planted[kind] == PER_KIND or name in controls:
+                continue
+            damaged = _damage(kind, case, sound)
+            if damaged:
                 controls[name] = Control(kind, replace(case, sides=(*case.sides, (damaged,))))
                 planted[kind] += 1
                 break
@@ -93,9 +98,14 @@ def _sound_cases(sources: Iterable[Source]) -> Iterator[Case]:
             return
 
 
+def _sound_answer(case: Case) -> Answer:
+    return case.sides[0][0]
+
+
 def _damage(kind: str, case: Case, others: Sequence[Case]) -> Answer | None:
-    answer = case.sides[0][0]
-    text, chance = answer.text, random.Random(digest(kind, answer.text))
+    answer = _sound_answer(case)
+    text = answer.text
+    chance = random.Random(digest(kind, text))
     found = list(WORD.finditer(text))
     match kind:
         case "scrambled":
@@ -108,15 +118,7 @@ def _damage(kind: str, case: Case, others: Sequence[Case]) -> Answer | None:
             phrase = text[found[middle - MIN_WORDS + 1].start() : found[middle].end()]
             damaged = text[: found[middle].end()] + f" {phrase}" * max(12, len(found) // 4)
         case "off_topic":
-            own = set(words(text))
-            unlike = (o for o in others if len(own & set(words(o.sides[0][0].text))) < len(own) / 2)
-            # The same language first, so that only the topic is wrong.
-            donor = min(
-                unlike,
-                key=lambda o: (o.questions[0].lang != case.questions[0].lang, digest(text, o.sides)),
-                default=None,
-            )
-            return donor.sides[0][0] if donor else None
+            return _off_topic(case, others)
         case "padding":
             damaged = f"{text}\n\n{case.questions[0].prompt}\n\n{text}"
         case _:
@@ -124,11 +126,29 @@ def _damage(kind: str, case: Case, others: Sequence[Case]) -> Answer | None:
     return replace(answer, text=damaged) if damaged != text else None
 
 
+def _off_topic(case: Case, others: Sequence[Case]) -> Answer | None:
+    """Another prompt's answer, which has fewer than half of this answer's words."""
+    text = _sound_answer(case).text
+    vocabulary = set(words(text))
+    unlike = []
+    for other in others:
+        shared = vocabulary & set(words(_sound_answer(other).text))
+        if len(shared) < len(vocabulary) / 2:
+            unlike.append(other)
+    if not unlike:
+        return None
+    # The same language if possible, so that only the topic is wrong.
+    same_language = [other for other in unlike if other.questions[0].lang == case.questions[0].lang]
+    donor = min(same_language or unlike, key=lambda other: digest(text, other.sides))
+    return _sound_answer(donor)
+
+
 def _misspell(word: str, chance: random.Random) -> str:
     letters = _GRAPHEME.findall(word)
     if len(letters) < 3 or not word[0].isalpha() or chance.random() < 0.3:
         return word
     at = chance.randrange(1, len(letters) - 1)
+    # Swap two letters and double one of them: "abcd" becomes "acbbd".
     letters[at : at + 2] = letters[at + 1], letters[at], letters[at]
     return "".join(letters)
 
@@ -145,9 +165,15 @@ def is_trusted(passed_by_kind: Mapping[str, Sequence[bool]], missing: int = 0) -
     if overall.low is None or overall.high is None:
         return None
     additions = [passed for kind in _ADDITIONS for passed in passed_by_kind.get(kind, ())]
-    highs = (proportion(sum(passed), len(passed)).high or 1 for passed in [*passed_by_kind.values(), additions])
-    if overall.high < PASS_RATE or min(highs) < KIND_PASS_RATE:
+    if overall.high < PASS_RATE:
         return False
+    for group in [*passed_by_kind.values(), additions]:
+        high = proportion(sum(group), len(group)).high
+        if high is not None and high < KIND_PASS_RATE:
+            return False
     # Trust must not rest on the controls that got no verdict.
     at_worst = proportion(sum(everything), len(everything) + missing).low or 0
-    return True if at_worst >= PASS_RATE and all(passed_by_kind.values()) else None
+    every_kind_has_a_verdict = all(passed_by_kind.values())
+    if at_worst >= PASS_RATE and every_kind_has_a_verdict:
+        return True
+    return None

@@ -50,10 +50,13 @@ class Verdict:
 
 def read_scores(results: Results, criteria: Sequence[Sequence[str]]) -> list[Scored] | None:
     """Each turn's scores, given each turn's criteria."""
-    if (labels := _likelihoods(results, sum(map(len, criteria)))) is not None:
+    labels = _likelihoods(results, sum(map(len, criteria)))
+    if labels is not None:
+        # A local judge gives one result for each criterion of each turn, in that order.
         expected = map(_expected_level, labels)
         return [Scored({name: next(expected) for name in names}, "") for names in criteria]
-    if (turns := _turn_objects(results, len(criteria))) is None:
+    turns = _turn_objects(results, len(criteria))
+    if turns is None:
         return None
     scored = []
     for names, turn in zip(criteria, turns, strict=True):
@@ -65,15 +68,21 @@ def read_scores(results: Results, criteria: Sequence[Sequence[str]]) -> list[Sco
 
 def read_picks(results: Results, differing: Sequence[int], turns: int) -> list[Pick] | None:
     """A choice for each of the turns whose answers differ."""
-    if (labels := _likelihoods(results, len(differing))) is not None:
+    labels = _likelihoods(results, len(differing))
+    if labels is not None:
         return [Pick(outcome_of(first - second), "", first - second) for first, second in labels]
-    if (objects := _turn_objects(results, turns)) is None:
+    objects = _turn_objects(results, turns)
+    if objects is None:
         return None
-    # Some models change the capitals of an enum's value.
-    winners = [str(turn.get("winner")).strip().lower() for turn in objects]
-    if not all(winners[turn - 1] in _FOR_FIRST_SHOWN for turn in differing):
-        return None
-    return [Pick(_FOR_FIRST_SHOWN[winners[turn - 1]], _reason(objects[turn - 1])) for turn in differing]
+    picks = []
+    for turn in differing:
+        answer = objects[turn - 1]
+        # Some models change the capitals of an enum's value.
+        winner = str(answer.get("winner")).strip().lower()
+        if winner not in _FOR_FIRST_SHOWN:
+            return None
+        picks.append(Pick(_FOR_FIRST_SHOWN[winner], _reason(answer)))
+    return picks
 
 
 def read_verdicts(orders: Sequence[Results], differing: Sequence[int], turns: int) -> list[Verdict] | None:
@@ -82,7 +91,8 @@ def read_verdicts(orders: Sequence[Results], differing: Sequence[int], turns: in
     if straight is None or swapped is None:
         return None
     decided = dict(zip(differing, map(_verdict, straight, swapped), strict=True))
-    identical = Verdict(TIE, (TIE, TIE), ("The answers are identical.",) * 2)
+    reason = "The answers are identical."
+    identical = Verdict(TIE, (TIE, TIE), (reason, reason))
     return [decided.get(turn, identical) for turn in range(1, turns + 1)]
 
 
@@ -121,7 +131,8 @@ def _turn_objects(results: Results, count: int) -> list[dict[str, Any]] | None:
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) < len(pairs):
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
         raise ValueError("a key appears twice")
     return fields
 

@@ -31,10 +31,13 @@ def _instructions(case: Case) -> str:
 
 
 def _levels(rubric: Rubric) -> str:
-    return "\n\n".join(
-        "\n".join([f"{name}: {criterion.question}", *(f"{level} = {criterion.levels[level]}" for level in LEVELS)])
-        for name, criterion in rubric.criteria.items()
-    )
+    paragraphs = []
+    for name, criterion in rubric.criteria.items():
+        lines = [f"{name}: {criterion.question}"]
+        for level in LEVELS:
+            lines.append(f"{level} = {criterion.levels[level]}")
+        paragraphs.append("\n".join(lines))
+    return "\n\n".join(paragraphs)
 
 
 def chat_request(case: Case, attempt: int = 0, room: int = 1) -> Generate:
@@ -46,14 +49,17 @@ def chat_request(case: Case, attempt: int = 0, room: int = 1) -> Generate:
     else:
         fields = [{name: {"type": "integer", "enum": LEVELS} for name in names} for names in case.criteria]
         task = 'Answer in JSON: a "reason" of one or two sentences in English, then each criterion with its score.'
-    turns = {f"turn_{turn}": _object({"reason": {"type": "string"}, **asked}) for turn, asked in enumerate(fields, 1)}
+    turns = [_object({"reason": {"type": "string"}, **asked}) for asked in fields]
     if len(turns) > 1:
         task += ' Do so for every turn, under "turn_1", "turn_2" and so on, judging each by what came before it.'
+        schema = _object({f"turn_{number}": turn for number, turn in enumerate(turns, 1)})
+    else:
+        schema = turns[0]
     reminder = "\n\nAnswer with the JSON object alone." if attempt else ""
     return Generate(
         (Message("system", f"{_instructions(case)}\n\n{task}"), Message("user", case.transcript() + reminder)),
         Sampling(max_tokens=room * (_THINKING_TOKENS + _TURN_TOKENS * len(turns)), seed=attempt, thinking=True),
-        schema=orjson.dumps(_object(turns) if len(turns) > 1 else turns["turn_1"]).decode(),
+        schema=orjson.dumps(schema).decode(),
     )
 
 
@@ -62,7 +68,10 @@ def _object(properties: Mapping[str, object]) -> dict[str, object]:
 
 
 def local_requests(case: Case) -> list[Score]:
-    """A request for each differing turn, or for each turn's criteria, that reads the history up to that turn."""
+    """A pair gets a request for each turn that differs, and a single side one for each criterion of each turn.
+
+    Each request shows the conversation up to its turn.
+    """
 
     def ask(turn: int, question: str, started: str, labels: list[str]) -> Score:
         # Some chat templates have no system role.

@@ -25,12 +25,16 @@ class Agreement:
 def agreement(verdicts: Sequence[tuple[float, float]]) -> Agreement:
     same = [first == second for first, second in verdicts]
     decided = [first == second for first, second in verdicts if TIE not in (first, second)]
-    if not (n := len(same)):
+    n = len(verdicts)
+    if n == 0:
         return Agreement(None, None, None, 0, 0)
-    firsts, seconds = (Counter(side) for side in zip(*verdicts, strict=True))
+    firsts = Counter(first for first, _ in verdicts)
+    seconds = Counter(second for _, second in verdicts)
     chance = sum(count * seconds[label] for label, count in firsts.items()) / n**2
-    kappa = (sum(same) / n - chance) / (1 - chance) if chance < 1 else None
-    return Agreement(sum(same) / n, sum(decided) / len(decided) if decided else None, kappa, n, len(decided))
+    with_ties = sum(same) / n
+    without_ties = sum(decided) / len(decided) if decided else None
+    kappa = (with_ties - chance) / (1 - chance) if chance < 1 else None
+    return Agreement(with_ties, without_ties, kappa, n, len(decided))
 
 
 def krippendorff_alpha(units: Iterable[Sequence[float]]) -> float | None:
@@ -55,9 +59,12 @@ def corrected_mean(judged: Sequence[float], sample: Sequence[tuple[float, float]
     n, total = len(sample), len(judged)
     if n < MIN_CORRECTED:
         return None
-    # One tie that the judge got wrong each way keeps the interval open when the sample agrees by luck.
+    # Add two made-up disagreements, one each way. Without them, a sample that agrees by luck gives too narrow an
+    # interval. They count towards the weight and the variance, and not towards the mean.
     judge, people = np.array([*sample, (TIE, 0), (TIE, 1)]).T
-    weight = float(np.clip(np.cov(judge, people)[0, 1] / judge.var(ddof=1), 0, 1)) if judge.var() else 0.0
+    weight = 0.0
+    if judge.var():
+        weight = float(np.clip(np.cov(judge, people)[0, 1] / judge.var(ddof=1), 0, 1))
     mean = float(people[:n].mean() + weight * (np.mean(judged) - judge[:n].mean()))
     variance = (people - weight * judge).var(ddof=2) * (1 / n - 1 / total) + people.var(ddof=1) / total
     reach = critical_t(n - 2) * math.sqrt(variance)

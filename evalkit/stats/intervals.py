@@ -28,9 +28,11 @@ def bounded_mean(values: Sequence[float], least: float = 0, most: float = 1) -> 
     """For values on a known scale. For zeros and ones, this is the Clopper-Pearson interval."""
     if not values:
         return Estimate(None, None, None, 0)
-    span, mean = most - least, math.fsum(values) / len(values)
+    span = most - least
+    mean = math.fsum(values) / len(values)
     shares = (np.array(values, float) - least) / span
-    low, high = least + span * _lower_bound(shares), most - span * _lower_bound(1 - shares)
+    low = least + span * _lower_bound(shares)
+    high = most - span * _lower_bound(1 - shares)
     return Estimate(mean, min(low, mean), max(high, mean), len(values))
 
 
@@ -75,8 +77,13 @@ def percentile(value: float, replicates: Sequence[float], n: int) -> Estimate:
 
 def weighted_mean(parts: Sequence[Estimate], weights: Sequence[float]) -> Estimate:
     """Of independent estimates, with the interval recovered from theirs (MOVER)."""
-    shares, n = np.array(weights) / sum(weights), sum(part.n for part in parts)
+    shares = np.array(weights) / sum(weights)
+    n = sum(part.n for part in parts)
     means, lows, highs = np.array([(part.mean, part.low, part.high) for part in parts], float).T
     mean = float(shares @ means)
-    below, above = (float(np.linalg.norm(shares * (edges - means))) for edges in (lows, highs))
-    return Estimate(mean, None, None, n) if math.isnan(below) else Estimate(mean, mean - below, mean + above, n)
+    below = float(np.linalg.norm(shares * (lows - means)))
+    above = float(np.linalg.norm(shares * (highs - means)))
+    # numpy has turned the None of any part without an interval into NaN.
+    if math.isnan(below):
+        return Estimate(mean, None, None, n)
+    return Estimate(mean, mean - below, mean + above, n)

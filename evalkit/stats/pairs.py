@@ -19,7 +19,11 @@ PLANNED_SHARE = 0.6
 
 
 def outcome_of(lead: float) -> float:
-    return WIN if lead > 0 else LOSS if lead < 0 else TIE
+    if lead > 0:
+        return WIN
+    if lead < 0:
+        return LOSS
+    return TIE
 
 
 def majority(outcomes: Iterable[float]) -> float:
@@ -29,25 +33,33 @@ def majority(outcomes: Iterable[float]) -> float:
 
 def plurality(outcomes: Iterable[float]) -> float:
     """The commonest vote. A split vote is a tie."""
-    (best, count), *rest = Counter(outcomes).most_common(2)
-    return TIE if rest and rest[0][1] == count else best
+    votes = Counter(outcomes)
+    most = max(votes.values())
+    leaders = [outcome for outcome, count in votes.items() if count == most]
+    return leaders[0] if len(leaders) == 1 else TIE
 
 
 def sign_test(wins: int, losses: int) -> float:
     """Exact and two-sided."""
-    return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5))) if wins != losses else 1.0
+    if wins == losses:
+        return 1.0
+    return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
 
 
 def cautious_sign_test(wins: int, losses: int, missing: int) -> float:
     """With every missing verdict counted against the side that leads."""
-    ahead, behind = max(wins, losses), min(wins, losses) + missing
+    ahead = max(wins, losses)
+    behind = min(wins, losses) + missing
     return sign_test(ahead, behind) if ahead > behind else 1.0
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    adjusted, floor = [1.0] * len(p_values), 0.0
+    adjusted = [1.0] * len(p_values)
+    floor = 0.0
     for rank, index in enumerate(np.argsort(p_values, kind="stable")):
-        floor = adjusted[index] = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
+        scaled = min(1.0, (len(p_values) - rank) * p_values[index])
+        floor = max(floor, scaled)
+        adjusted[index] = floor
     return adjusted
 
 
@@ -68,12 +80,17 @@ def units_needed(share: float, tied: float, alpha: float = ALPHA) -> int:
 def length_controlled(outcomes: Sequence[float], extra_length: Sequence[float]) -> Estimate | None:
     """The win rate at equal length, by logistic regression as in AlpacaEval. None where it would be unstable."""
     extra, won = np.array(extra_length, float), np.array(outcomes, float)
-    # Without both longer and shorter answers, the rate at equal length is an extrapolation.
-    if len(won) < MIN_LENGTH_CONTROLLED or min((extra > 0).sum(), (extra < 0).sum(), won.sum(), (1 - won).sum()) < 5:
+    if len(won) < MIN_LENGTH_CONTROLLED:
+        return None
+    # Without both longer and shorter answers, and both wins and losses, the rate at equal length is an extrapolation.
+    longer, shorter = (extra > 0).sum(), (extra < 0).sum()
+    if min(longer, shorter, won.sum(), (1 - won).sum()) < 5:
         return None
     design = np.column_stack([np.ones(len(won)), np.tanh(extra / extra.std())])
     # A light penalty keeps the slope finite when the longer answer always wins.
-    penalty, weights = np.diag([0, 0.1]), np.zeros(2)
+    penalty = np.diag([0, 0.1])
+    weights = np.zeros(2)
+    # Newton's method, and then the sandwich estimate of the intercept's standard error.
     for _ in range(30):
         fitted = special.expit(design @ weights)
         bread = np.linalg.inv((design.T * (fitted * (1 - fitted))) @ design + penalty)

@@ -25,7 +25,9 @@ def bradley_terry(games: Sequence[Game]) -> dict[str, Estimate]:
     names = sorted({name for game in games for name in (game.a, game.b)})
     index = {name: number for number, name in enumerate(names)}
     units: dict[Hashable, int] = {}
-    unit, a, b = np.array([(units.setdefault(g.unit, len(units)), index[g.a], index[g.b]) for g in games]).T
+    for game in games:
+        units.setdefault(game.unit, len(units))
+    unit, a, b = np.array([(units[game.unit], index[game.a], index[game.b]) for game in games]).T
     outcome = np.array([game.outcome for game in games])
     wins = np.zeros((len(names), len(names)))
     np.add.at(wins, (a, b), outcome)
@@ -46,8 +48,8 @@ def bradley_terry(games: Sequence[Game]) -> dict[str, Estimate]:
     strengths = special.softmax(logs)
     ratings = {}
     for number, name in enumerate(names):
-        own = np.eye(len(names))[number]
-        gradient = (own - strengths) / (1 - strengths[number])
+        this_arm = np.eye(len(names))[number]
+        gradient = (this_arm - strengths) / (1 - strengths[number])
         variance = max(gradient @ clustered @ gradient, gradient @ covariance @ gradient)
         n = len(np.unique(unit[(a == number) | (b == number)]))
         reach = critical_t(max(1, n - 1)) * np.sqrt(variance)
@@ -70,7 +72,8 @@ def _fit(wins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for _ in range(200):
         expected = special.expit(logs[:, None] - logs)
         weights = played * expected * (1 - expected)
-        # Only differences count, so the information is singular along "all equal" until that direction is pinned.
+        # Adding one number to every log-strength changes nothing, so the information matrix has no inverse.
+        # Adding 1/n before inverting, and taking it off after, gives the pseudo-inverse.
         covariance = np.linalg.inv(np.diag(weights.sum(1)) - weights + 1 / len(wins)) - 1 / len(wins)
         step = covariance @ (wins - played * expected).sum(1)
         logs += step / max(1, np.abs(step).max())
