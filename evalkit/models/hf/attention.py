@@ -4,6 +4,7 @@ The model sees one long row with no padding, so its linear layers do no wasted w
 transformers lets us replace, knows where each sequence begins.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,11 +35,16 @@ class KvCache:
     @torch.inference_mode()
     def reserve(self, rows: int, length: int, max_rows: int) -> None:
         # Running out of memory can leave the tensors half way through growing.
-        even = all(tensor.shape[::2] == (self.rows, self.length) for tensor in self.tensors)
+        even = all(tensor.shape[0] == self.rows and tensor.shape[2] == self.length for tensor in self.tensors)
         if even and rows <= self.rows <= max_rows and length <= self.length:
             return
-        rows = min(max_rows, self.rows if rows <= self.rows else max(rows, self.rows * 5 // 4))
-        length = self.length if length <= self.length else -(-max(length, self.length * 9 // 8) // 64) * 64
+        # Grow by more than is needed, so that the cache is seldom copied.
+        if rows > self.rows:
+            rows = max(rows, self.rows * 5 // 4)
+        rows = min(max_rows, max(rows, self.rows))
+        if length > self.length:
+            length = math.ceil(max(length, self.length * 9 // 8) / 64) * 64
+        length = max(length, self.length)
         cell = sum(t.shape[1] * t.shape[3] * t.element_size() for t in self.tensors if t.device.type == "cpu")
         if rows > 1 and rows * length * cell > cache_budget():
             raise MemoryError
@@ -72,7 +78,9 @@ class _Group:
         name = (window, repeats, like.device)
         if name not in self.masks:
             back = self.positions.to(like.device)[:, :, None] - torch.arange(self.keys, device=like.device)
-            hidden = (back < 0) | (back >= window) if window else back < 0
+            hidden = back < 0
+            if window:
+                hidden |= back >= window
             additive = torch.zeros(hidden.shape, dtype=like.dtype, device=like.device).masked_fill_(hidden, -torch.inf)
             self.masks[name] = additive.repeat(1, repeats, 1)[:, None]
         return self.masks[name]
@@ -132,16 +140,17 @@ def _grouped(chunks: list[Chunk], call_cost: int) -> list[list[Chunk]]:
     groups: list[list[Chunk]] = []
     queries = keys = 0
     for chunk in chunks:
-        own_queries, own_keys = len(chunk.tokens), chunk.start + len(chunk.tokens)
+        chunk_queries, chunk_keys = len(chunk.tokens), chunk.start + len(chunk.tokens)
         if groups and groups[-1][-1].slot + 1 == chunk.slot:
             size = len(groups[-1])
-            together = (size + 1) * max(queries, own_queries) * max(keys, own_keys)
-            if together <= size * queries * keys + own_queries * own_keys + call_cost:
+            together = (size + 1) * max(queries, chunk_queries) * max(keys, chunk_keys)
+            apart = size * queries * keys + chunk_queries * chunk_keys + call_cost
+            if together <= apart:
                 groups[-1].append(chunk)
-                queries, keys = max(queries, own_queries), max(keys, own_keys)
+                queries, keys = max(queries, chunk_queries), max(keys, chunk_keys)
                 continue
         groups.append([chunk])
-        queries, keys = own_queries, own_keys
+        queries, keys = chunk_queries, chunk_keys
     return groups
 
 
@@ -157,7 +166,8 @@ def packed_attention(
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
     extras = (attention_mask, options.get("softcap"), options.get("s_aux"), options.get("position_bias"))
-    if (step := evalkit_step) is None or any(extra is not None for extra in extras):
+    step = evalkit_step
+    if step is None or any(extra is not None for extra in extras):
         raise Unsupported
     step.cache.windows.add(sliding_window)
     keys, values = step.store(key), step.store(value)
@@ -177,4 +187,5 @@ def packed_attention(
         )
         flat = attended.reshape(rows, heads, width, -1).transpose(1, 2).flatten(0, 1)
         outputs.append(flat if group.real is None else flat[group.real.to(query.device)])
-    return (outputs[0] if len(outputs) == 1 else torch.cat(outputs))[None], None
+    packed = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+    return packed.unsqueeze(0), None

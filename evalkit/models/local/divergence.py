@@ -36,15 +36,22 @@ def trace(request: Trace, runtime: Runtime, chat: ChatFormat, scratch: Path, is_
     vocabulary, path = runtime.vocabulary, side_file(scratch, request)
     if is_reference:
         context = chat.encode(chat.render(request.prompt)) or [first_token(vocabulary)]
-        tokens, first = context + vocabulary.encode(request.text), len(context)
+        tokens = context + vocabulary.encode(request.text)
+        first = len(context)
         size = min(runtime.context, TEXT_WINDOW)
         shape = (len(tokens) - first, TOP + SAMPLED)
-        ids, log_probs, tails = np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.zeros(shape[0], np.float32)
+        ids = np.zeros(shape, np.int32)
+        log_probs = np.zeros(shape, np.float32)
+        tails = np.zeros(shape[0], np.float32)
     else:
         with np.load(path) as saved:
-            tokens, (first, size) = saved["tokens"].tolist(), saved["layout"].tolist()
+            tokens = saved["tokens"].tolist()
+            first, size = saved["layout"].tolist()
             ids, log_probs, tails = saved["ids"], saved["log_probs"], saved["tails"]
-    kl, own, same_top = np.zeros(len(ids)), np.zeros(len(ids)), np.zeros(len(ids), bool)
+    # For each token of the text: the divergence, its log-probability under this model, and whether the models agree.
+    kl = np.zeros(len(ids))
+    text_log_probs = np.zeros(len(ids))
+    same_top = np.zeros(len(ids), bool)
 
     class Window(Sequence):
         def __init__(self, window: list[int], predicted: int, done: int) -> None:
@@ -56,38 +63,41 @@ def trace(request: Trace, runtime: Runtime, chat: ChatFormat, scratch: Path, is_
                 # Rows beyond the tokenizer's are padding, which a GGUF may have dropped.
                 shifted = logits.row(row)[: vocabulary.size] - logits.peaks[row]
                 if not math.isfinite(logits.peaks[row]):
-                    own[at] = math.nan
+                    text_log_probs[at] = math.nan
                     continue
                 if is_reference:
                     ids[at], log_probs[at], tails[at], total = summarise(shifted)
                 else:
                     kl[at], total = diverge(shifted, ids[at], log_probs[at], float(tails[at]))
-                own[at] = shifted[tokens[first + at]] - total
+                text_log_probs[at] = shifted[tokens[first + at]] - total
                 same_top[at] = logits.best[row] == ids[at, 0]
 
     sequences: list[Sequence] = []
     done = 0
-    for window, predicted in windows(tokens, first, size, True, vocabulary.bos if vocabulary.adds_bos else None):
+    bos = vocabulary.bos if vocabulary.adds_bos else None
+    for window, predicted in windows(tokens, first, size, overlap=True, bos=bos):
         sequences.append(Window(window, predicted, done))
         done += len(window) - predicted
 
     def result() -> Result:
-        if not np.isfinite(own).all():
+        if not np.isfinite(text_log_probs).all():
             return NOT_FINITE
         if is_reference:
             packed = io.BytesIO()
             np.savez(packed, tokens=tokens, layout=[first, size], ids=ids, log_probs=log_probs, tails=tails)
             write_file(path, [packed.getvalue()])
-        start = first + int(np.convolve(kl, np.ones(min(PASSAGE_TOKENS, len(kl))), "valid").argmax())
+        # The passage where the models differ most.
+        kl_by_passage = np.convolve(kl, np.ones(min(PASSAGE_TOKENS, len(kl))), "valid")
+        start = first + int(kl_by_passage.argmax())
         passage = vocabulary.decode(vocabulary.spell(tokens[start : start + PASSAGE_TOKENS])).strip("\ufffd")
-        return Divergence(float(own.sum()), tuple(kl.round(7).tolist()), int(same_top.sum()), passage)
+        return Divergence(float(text_log_probs.sum()), tuple(kl.round(7).tolist()), int(same_top.sum()), passage)
 
     return Work(sequences, result)
 
 
 def summarise(shifted: Floats) -> tuple[NDArray[np.intp], Floats, float, float]:
     """The top and the sampled ids, their log-probabilities, the tail's mass, and the log of the total weight."""
-    weights = np.zeros(-(-len(shifted) // _BLOCK) * _BLOCK, np.float32)
+    weights = np.zeros(math.ceil(len(shifted) / _BLOCK) * _BLOCK, np.float32)
     np.exp(shifted, out=weights[: len(shifted)])
     top = np.argpartition(shifted, -TOP)[-TOP:]
     top = top[np.lexsort((top, -shifted[top]))]
@@ -101,7 +111,8 @@ def summarise(shifted: Floats) -> tuple[NDArray[np.intp], Floats, float, float]:
     block = np.clip(np.searchsorted(running, marks) - 1, 0, len(blocks) - 1)
     within = (blocks[block].cumsum(1) < (marks - running[block])[:, None]).sum(1)
     sampled = np.minimum(block * _BLOCK + np.minimum(within, _BLOCK - 1), len(shifted) - 1)
-    ids, total = np.concatenate([top, sampled]), math.log(head + tail)
+    ids = np.concatenate([top, sampled])
+    total = math.log(head + tail)
     return ids, shifted[ids] - total, tail / (head + tail), total
 
 
@@ -116,4 +127,6 @@ def diverge(shifted: Floats, ids: NDArray[np.int32], log_p: Floats, tail_p: floa
     tail_ratio = math.log(max(tail_p, _TINY) / max(tail / (head + tail), _TINY))
     inside = np.clip(log_ratio[TOP:] - tail_ratio, -20, None)
     within_tail = float(np.mean(inside + np.expm1(-inside)))
-    return max(0.0, float(np.exp(log_p[:TOP]) @ log_ratio[:TOP]) + tail_p * (tail_ratio + within_tail)), total
+    from_top = float(np.exp(log_p[:TOP]) @ log_ratio[:TOP])
+    from_tail = tail_p * (tail_ratio + within_tail)
+    return max(0.0, from_top + from_tail), total

@@ -19,7 +19,9 @@ def generate(request: Generate, runtime: Runtime, chat: ChatFormat, stop: tuple[
     tokens = chat.encode(rendered) or [first_token(runtime.vocabulary)]
     if len(tokens) >= runtime.context:
         return overflow(len(tokens), runtime.context)
-    stops = request.stop if isinstance(request.prompt, str) else request.stop + (stop or chat.stops)
+    stops = request.stop
+    if not isinstance(request.prompt, str):
+        stops += stop or chat.stops
     writer = _Writer(tokens, request, runtime, stops)
 
     def result() -> Result:
@@ -64,7 +66,12 @@ class _Writer(Sequence):
     def _reaches_stop(self, token: int) -> bool:
         before = len(self.spelt)
         self.spelt += self.runtime.vocabulary.piece(token)
-        found = [at for stop in self.stops if (at := self.spelt.find(stop, max(0, before - len(stop)))) >= 0]
+        found = []
+        for stop in self.stops:
+            # A stop string may have begun in an earlier token.
+            at = self.spelt.find(stop, max(0, before - len(stop)))
+            if at >= 0:
+                found.append(at)
         if found:
             del self.spelt[min(found) :]
         return bool(found)

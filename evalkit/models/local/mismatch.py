@@ -25,7 +25,9 @@ def tokenizer_mismatch(reference: Vocabulary, other: Vocabulary, texts: Iterable
         return "the special tokens differ: only one of the two starts a text with its BOS token"
     if reference.eos is not None and reference.eos not in other.stop_ids:
         return f"the special tokens differ: {_shown(reference, [reference.eos])} does not end a reply"
-    for text, controls in [*((token, True) for token in reference.control_tokens), *((text, False) for text in texts)]:
+    probes = [(token, True) for token in reference.control_tokens]
+    probes += [(text, False) for text in texts]
+    for text, controls in probes:
         expected, found = reference.encode(text, controls), other.encode(text, controls)
         if expected != found:
             at = common_prefix(expected, found)
@@ -49,9 +51,10 @@ def template_mismatch(reference: ChatFormat, other: ChatFormat) -> str | None:
         return "the chat template is missing"
     for conversation in _CONVERSATIONS:
         for thinking in (False, True):
-            expected, found = (_written(chat, conversation, thinking) for chat in (reference, other))
+            expected, found = _written(reference, conversation, thinking), _written(other, conversation, thinking)
             if expected != found:
-                at = max(0, common_prefix(list(map(ord, expected)), list(map(ord, found))) - 10)
+                first_difference = common_prefix(list(map(ord, expected)), list(map(ord, found)))
+                at = max(0, first_difference - 10)
                 return f"the chat template differs: it writes {found[at : at + 50]!r}, not {expected[at : at + 50]!r}"
     return None
 

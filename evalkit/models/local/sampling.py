@@ -21,8 +21,9 @@ def distribution(
         return np.array([logits.argmax()]), np.ones(1)
     relative = logits - logits.max()
     if 0 < sampling.top_k < len(relative):
-        relative[relative < np.partition(relative, -sampling.top_k)[-sampling.top_k]] = -np.inf
-    # min_p keeps a prefix of the same ranking as top_p, so applying it first only saves sorting.
+        least_kept = np.partition(relative, -sampling.top_k)[-sampling.top_k]
+        relative[relative < least_kept] = -np.inf
+    # min_p and top_p both keep the likeliest tokens, so their order does not matter. min_p first leaves less to sort.
     tokens = np.flatnonzero(relative >= np.log(max(sampling.min_p, 1e-300)))
     if sampling.top_p < 1:
         total = np.exp(relative).sum()
@@ -37,4 +38,6 @@ def distribution(
 
 def draw(logits: Floats, history: Sequence[int], sampling: Sampling, uniform: float) -> int:
     tokens, probabilities = distribution(logits, history, sampling)
-    return int(tokens[min(int(np.searchsorted(np.cumsum(probabilities), uniform, side="right")), len(tokens) - 1)])
+    chosen = int(np.searchsorted(np.cumsum(probabilities), uniform, side="right"))
+    # Rounding can leave the probabilities' sum just short of 1.
+    return int(tokens[min(chosen, len(tokens) - 1)])

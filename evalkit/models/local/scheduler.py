@@ -31,12 +31,15 @@ class Sequence(ABC):
 
 
 def common_prefix(a: list[int], b: list[int]) -> int:
-    return next(compress(count(), map(ne, a, b)), min(len(a), len(b)))
+    # A plain loop would be slower, and this runs for every slot each time that a sequence starts.
+    differing_positions = compress(count(), map(ne, a, b))
+    return next(differing_positions, min(len(a), len(b)))
 
 
 class Scheduler:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
+        # The tokens in each slot's cache.
         self.held: list[list[int]] = []
         self.active: dict[int, Sequence] = {}
         self.waiting: deque[Sequence] = deque()
@@ -47,13 +50,17 @@ class Scheduler:
 
     def _resize(self, slots: int) -> None:
         self.runtime.slots = slots
-        kept = [held[: self.runtime.rewind(slot, len(held))] for slot, held in enumerate(self.held[:slots])]
-        self.held = kept + [[] for _ in range(slots - len(kept))]
+        held: list[list[int]] = [[] for _ in range(slots)]
+        for slot, tokens in enumerate(self.held[:slots]):
+            kept = self.runtime.rewind(slot, len(tokens))
+            held[slot] = tokens[:kept]
+        self.held = held
 
     def step(self, more: Callable[[], bool]) -> Iterator[Sequence]:
         """Run one forward pass, and yield what it finished. `more` adds to `waiting`, or says that it cannot."""
         self._admit(more)
-        if not (chunks := self._chunks()):
+        chunks = self._chunks()
+        if not chunks:
             return
         try:
             logits = self.runtime.forward(chunks)
@@ -80,7 +87,8 @@ class Scheduler:
         while len(self.active) + len(deferred) < self.runtime.slots and unread < self.runtime.step_tokens:
             if self.waiting:
                 sequence = self.waiting.popleft()
-                if (slot := self._place(sequence)) is None:
+                slot = self._place(sequence)
+                if slot is None:
                     deferred.append(sequence)
                 else:
                     unread += len(sequence.tokens) - len(self.held[slot])
@@ -120,7 +128,8 @@ class Scheduler:
                 # Not for a sequence that is being scored: it is about to finish anyway.
                 if len(self.active[last].tokens) - len(self.held[last]) > 1:
                     return
-                self.held[gap] = self.held[last][: self.runtime.copy(last, gap, len(self.held[last]))]
+                kept = self.runtime.copy(last, gap, len(self.held[last]))
+                self.held[gap] = self.held[last][:kept]
                 self.active[gap] = self.active.pop(last)
 
     def _chunks(self) -> list[Chunk]:

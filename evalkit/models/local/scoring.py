@@ -25,10 +25,13 @@ def score(request: Score, runtime: Runtime, chat: ChatFormat) -> Work:
             paths.append((context + rest, len(context)))
         else:
             start = first_token(runtime.vocabulary)
-            paths.append((rest if rest[:1] == [start] else [start, *rest], 1))
-    if (longest := max(len(tokens) for tokens, _ in paths) - 1) > runtime.context:
+            if rest[:1] != [start]:
+                rest = [start, *rest]
+            paths.append((rest, 1))
+    longest = max(len(tokens) for tokens, _ in paths) - 1
+    if longest > runtime.context:
         return overflow(longest, runtime.context)
-    return _follow(paths, list(range(len(paths))), len(paths))
+    return _follow(paths, owners=list(range(len(paths))), totals=len(paths))
 
 
 def score_text(request: ScoreText, runtime: Runtime, chat: ChatFormat) -> Work:
@@ -39,7 +42,7 @@ def score_text(request: ScoreText, runtime: Runtime, chat: ChatFormat) -> Work:
         tokens, size = chat.encode(request.text), runtime.context
     bos = vocabulary.bos if vocabulary.adds_bos else None
     paths = list(windows([first_token(vocabulary), *tokens], 1, size, request.overlap, bos))
-    return _follow(paths, [0] * len(paths), 1)
+    return _follow(paths, owners=[0] * len(paths), totals=1)
 
 
 def _follow(paths: list[tuple[list[int], int]], owners: list[int], totals: int) -> Work:
@@ -78,7 +81,10 @@ class _Branch(Sequence):
         self.targets: dict[int, list[tuple[int, int]]] = defaultdict(list)
 
     def read(self, logits: Logits, rows: range) -> None:
-        asked = [(row, *target) for position, row in enumerate(rows, self.wanted) for target in self.targets[position]]
+        asked = []
+        for position, row in enumerate(rows, self.wanted):
+            for token, owner in self.targets[position]:
+                asked.append((row, token, owner))
         values = logits.log_probs([row for row, _, _ in asked], [token for _, token, _ in asked])
         for (row, token, owner), value in zip(asked, values, strict=True):
             self.logprobs[owner] += value

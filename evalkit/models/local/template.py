@@ -21,6 +21,7 @@ ALPACA = (
 _FIXED_DATE = date(2025, 1, 1)
 # A noncharacter. It breaks up a control token's text inside a message until the template has been applied.
 _BREAK = "\ufdd0"
+_MATCHES_NOTHING = "(?!)"
 
 
 class ChatFormat:
@@ -33,7 +34,8 @@ class ChatFormat:
         self.plain = bool(template) and "{%" not in str(template) and "{{" not in str(template)
         self._jinja: Template | None = None
         longest_first = sorted(filter(None, vocabulary.control_tokens), key=len, reverse=True)
-        self._controls = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        any_control = "|".join(map(re.escape, longest_first)) or _MATCHES_NOTHING
+        self._controls = re.compile(f"({any_control})")
 
     def render(self, prompt: Prompt, thinking: bool = False) -> str:
         """The text that the model continues. A last message from the assistant starts its reply."""
@@ -45,8 +47,12 @@ class ChatFormat:
                 'trained on, such as template: alpaca or template: "Q: {prompt}\\nA:" with stop: "\\nQ:".'
             )
         messages = [Message(message.role, self.inert(message.content)) for message in prompt]
-        started = messages.pop().content if messages[-1].role == "assistant" else ""
-        return (_fill(self.source, messages) if self.plain else self._apply(messages, thinking)) + started
+        started = ""
+        if messages[-1].role == "assistant":
+            started = messages.pop().content
+        if self.plain:
+            return _fill(self.source, messages) + started
+        return self._apply(messages, thinking) + started
 
     def inert(self, text: str) -> str:
         """Text from users and models, marked so that it cannot become a control token."""
@@ -56,8 +62,10 @@ class ChatFormat:
         """With exactly one BOS, where the model uses it."""
         vocabulary = self.vocabulary
         if _BREAK in rendered:
-            parts = enumerate(self._controls.split(rendered))
-            tokens = [t for i, part in parts for t in vocabulary.encode(part.replace(_BREAK, ""), controls=i % 2 == 1)]
+            tokens = []
+            # The split gives text and control tokens by turns.
+            for index, part in enumerate(self._controls.split(rendered)):
+                tokens += vocabulary.encode(part.replace(_BREAK, ""), controls=index % 2 == 1)
         else:
             tokens = vocabulary.encode(rendered, controls=True)
         if vocabulary.adds_bos and vocabulary.bos is not None and tokens[:1] != [vocabulary.bos]:
@@ -92,9 +100,12 @@ def _fill(form: str, messages: Sequence[Message]) -> str:
     before, _, after = form.partition("{prompt}")
     # What stands before the last blank line is a preamble, which a conversation needs only once.
     preamble, gap, opening = before.rpartition("\n\n")
-    placed = "{system}" in before
-    text = (f"{system}\n\n" if system and not placed else "") + (preamble + gap).replace("{system}", system)
-    for message in messages[bool(system) :]:
+    text = (preamble + gap).replace("{system}", system)
+    if system:
+        messages = messages[1:]
+        if "{system}" not in before:
+            text = f"{system}\n\n{text}"
+    for message in messages:
         if message.role == "user":
             text += opening.replace("{system}", system) + message.content + after
         else:

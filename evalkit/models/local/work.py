@@ -25,16 +25,24 @@ def overflow(needed: int, context: int) -> Work:
 
 def first_token(vocabulary: Vocabulary) -> int:
     """What a text with no context follows."""
-    return next((token for token in (vocabulary.bos, vocabulary.eos) if token is not None), 0)
+    if vocabulary.bos is not None:
+        return vocabulary.bos
+    if vocabulary.eos is not None:
+        return vocabulary.eos
+    return 0
 
 
 def windows(
     tokens: list[int], first: int, size: int, overlap: bool, bos: int | None
 ) -> Iterator[tuple[list[int], int]]:
-    """Windows that between them predict each token from `first` on once: their tokens, and the first to predict."""
+    """Cut the tokens into windows, so that each token from `first` on is predicted exactly once.
+
+    Yields each window's tokens, and the position in it of the first token to predict.
+    """
+    stride = size // 2 if overlap else size
     done = first
     while done < len(tokens):
-        end = min(len(tokens), max(size + 1, done + (size // 2 if overlap else size)))
+        end = min(len(tokens), max(size + 1, done + stride))
         start = max(0, end - size - 1)
         window = tokens[start:end]
         if start and overlap and bos is not None:
