@@ -4,13 +4,16 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # llama.cpp is compiled from source. These parts of it are not used.
 export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF -DLLAMA_OPENSSL=OFF
 
-.PHONY: demo test lint setup
+.PHONY: demo test test-fast lint setup
 
 demo: .venv/demo-installed
 	$(BIN)/evalkit run examples/demo.yaml
 
 test: setup
 	$(BIN)/python -m pytest --numprocesses 2
+
+test-fast: setup
+	$(BIN)/python -m pytest --numprocesses 2 -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .

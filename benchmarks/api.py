@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.common import evalkit, peer, run_study, work_in_scratch_folder
-from evalkit.api.studies import analyse, store_path
+from evalkit.judge.blinding import empty_case, masked
 from evalkit.judge.masking import Mask
 from evalkit.judge.prompts import chat_request
-from evalkit.replies.transcript import empty_case
+from evalkit.runs.folder import OutFolder, last_run
 from evalkit.store import Store
 from tests import scripted
 from tests.loopback import Server
@@ -40,11 +40,11 @@ def judge_tokens(server):
         "sets": {name: {"prompts": name, "limit": limit} for name, limit in sizes.items()},
     }
     _, out = run_study(study)
-    analysis, split = analyse("study", Store(store_path(out))), []
-    for name, findings in analysis.sets.items():
-        for item in findings.items.values():
-            case = empty_case(analysis.run.study, name, item)
-            sides = [own[item.id].masked(Mask()) for own in findings.transcripts.values()]
+    stored, split = last_run(Store(OutFolder(out).store), "study"), []
+    for name, replies in stored.replies.items():
+        for item in replies.items.values():
+            case = empty_case(stored.run.study, name, item)
+            sides = [masked(by_item[item.id], Mask()) for by_item in replies.transcripts.values()]
             for turn, criteria in enumerate(case.criteria, 1):
                 so_far = replace(case, questions=case.questions[:turn])
                 split += [replace(so_far, sides=(a[:turn], b[:turn])) for a in sides for b in sides if a is not b]

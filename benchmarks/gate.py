@@ -9,14 +9,14 @@ import numpy as np
 from benchmarks.common import evalkit, measure, read_jsonl, work_in_scratch_folder, write_jsonl
 from evalkit.models.gguf.model import Model
 from evalkit.models.local.machine import threads
-from tests import models
+from tests import tiny
 
 CONTEXT, CHUNKS, QUANTS = 512, 8, ("Q8_0", "Q4_K_M", "Q2_K")
 
 
 def main(data):
-    reference = models.write_gguf(models.download(), Path("F16.gguf"))
-    quants = [models.quantise(reference, Path(f"{kind}.gguf"), kind) for kind in QUANTS]
+    reference = tiny.write_gguf(tiny.download(), Path("F16.gguf"))
+    quants = [tiny.quantise(reference, Path(f"{kind}.gguf"), kind) for kind in QUANTS]
     rows = read_jsonl(data / "detect/clean.jsonl")
     text = " ".join(row["text"] for row in rows if (row["lang"], row["kind"]) == ("en", "paragraph"))
     Path("text.txt").write_text(text, "utf-8")

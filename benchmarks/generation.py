@@ -9,7 +9,7 @@ from benchmarks.common import SMOL, peer, read_jsonl, run_study, show_ratio, wor
 from evalkit.models.local.machine import threads
 from evalkit.study import builtin
 from evalkit.study.prompts import balanced, read_prompts
-from tests import models
+from tests import tiny
 
 REPLY_TOKENS, TURN_TOKENS = 96, 32
 DEVICE, DTYPE = ("cuda", "bfloat16") if torch.cuda.is_available() else ("cpu", "float32")
@@ -42,9 +42,9 @@ def best_batch(folder, path, max_tokens, sizes):
 def main(names):
     single, chat = prompts("single", 60), prompts("chat", 10)
     for name in names:
-        folder = Path(name) if Path(name).is_dir() else models.download(SMOL.format(name))
+        folder = Path(name) if Path(name).is_dir() else tiny.download(SMOL.format(name))
         if DEVICE == "cpu":
-            quant = models.quantise(models.write_gguf(folder, Path("F16.gguf")), Path("Q8_0.gguf"), "Q8_0")
+            quant = tiny.quantise(tiny.write_gguf(folder, Path("F16.gguf")), Path("Q8_0.gguf"), "Q8_0")
             ours = generate(f"gguf:{quant}", single, REPLY_TOKENS)
             compare(f"{name} Q8_0, loop", ours, peer("llama_loop", quant, single, REPLY_TOKENS, threads()), 2)
         ours = generate(f"hf:{folder}", single, REPLY_TOKENS)

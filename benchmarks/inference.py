@@ -44,7 +44,7 @@ def false_wins(n, turns, arms):
     def any_winner():
         own = [quality(n, turns) for _ in range(arms)]
         played = {(a, b): list(map(Played, outcomes(own[a] - own[b]))) for a, b in combinations(range(arms), 2)}
-        return any(pair["winner"] is not None for pair in compare(played))
+        return any(pair.winner is not None for pair in compare(played))
 
     return np.mean([any_winner() for _ in range(RUNS // 2)])
 
@@ -58,7 +58,7 @@ def false_wins_in_a_study(arms):
 
     def any_winner():
         found = compare_sets({"single": one_set(150, 1), "chat": one_set(20, 14), "english": one_set(20, 1)})
-        return any(pair["winner"] is not None for pairs in found.values() for pair in pairs)
+        return any(pair.winner is not None for pairs in found.values() for pair in pairs)
 
     return np.mean([any_winner() for _ in range(RUNS)])
 
@@ -93,7 +93,7 @@ def simulate():
         print(f"False wins in a whole study, {arms} arms: {false_wins_in_a_study(arms):.1%}")
     draws = chance.choice([1, 0.5, 0], (RUNS, 150), p=[0.65 * 2 / 3, 1 / 3, 0.35 * 2 / 3])
     print(
-        f"Power at 150: {np.mean([compare({('a', 'b'): list(map(Played, own))})[0]['winner'] == 'a' for own in draws]):.1%}"
+        f"Power at 150: {np.mean([compare({('a', 'b'): list(map(Played, own))})[0].winner == 'a' for own in draws]):.1%}"
     )
 
 

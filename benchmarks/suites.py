@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.common import peer, read_jsonl, run_study, show_ratio, work_in_scratch_folder, write_jsonl
-from tests import models
+from tests import tiny
 
 BATCH_SIZES = (1, 4, 16)
 
@@ -42,7 +42,7 @@ def arc(path):
 
 
 def main(data):
-    folder = models.download()
+    folder = tiny.download()
     grammar = [
         {"question": row["input"][1]["content"], "choices": ["Y", "N"], "answer": "YN".index(row["ideal"])}
         for row in read_jsonl(data / "tasks/welsh-grammar.jsonl")

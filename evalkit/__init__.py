@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from evalkit.errors import EvalkitError, InputError, Stopped
 
 if TYPE_CHECKING:
-    from evalkit.api.studies import Results, plan, rebuild, run
+    from evalkit.api import Results, plan, rebuild, run
 
 __all__ = ["EvalkitError", "InputError", "Results", "Stopped", "plan", "rebuild", "run"]
 
@@ -16,4 +16,4 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'evalkit' has no attribute '{name}'")
     from importlib import import_module
 
-    return getattr(import_module("evalkit.api.studies"), name)
+    return getattr(import_module("evalkit.api"), name)

@@ -30,6 +30,10 @@ def public_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
 
 
+def is_private_url(written: str) -> bool:
+    return written.startswith(("http://", "https://")) and written != public_url(written)
+
+
 def public_message(message: str, paths: Iterable[str] = ()) -> str:
     """A pattern cannot tell where a path with a space in it ends, so the known `paths` are replaced first."""
     folders = {Path.cwd(), Path.home(), *(Path(path).parent for path in paths)}

@@ -1,3 +1,4 @@
+import inspect
 import itertools
 import json
 import os
@@ -13,10 +14,11 @@ from click.testing import CliRunner
 from evalkit.cli import main
 from evalkit.models.remote import backend as remote
 from evalkit.models.remote import batches
-from tests import models
+from tests import tiny
 from tests.loopback import KEY, Refusal, Server
 
 ROOT = Path(__file__).parent.parent
+STORE = Path("results/store.jsonl")
 
 
 @pytest.fixture(autouse=True)
@@ -115,42 +117,42 @@ def shelf(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def llama(shelf):
-    return models.tiny(shelf / "llama")
+    return tiny.model(shelf / "llama")
 
 
 @pytest.fixture(scope="session")
 def llama_gguf(shelf, llama):
-    return models.write_gguf(llama, shelf / "llama.gguf")
+    return tiny.write_gguf(llama, shelf / "llama.gguf")
 
 
 @pytest.fixture(scope="session")
 def base_model(shelf):
-    return models.tiny(shelf / "base", chat=False, seed=1)
+    return tiny.model(shelf / "base", chat=False, seed=1)
 
 
 @pytest.fixture(scope="session")
 def qwen(shelf):
-    return models.tiny(shelf / "qwen", "Qwen3")
+    return tiny.model(shelf / "qwen", "Qwen3")
 
 
 @pytest.fixture(scope="session")
 def gemma(shelf):
-    return models.tiny_gemma(shelf / "gemma")
+    return tiny.gemma(shelf / "gemma")
 
 
 @pytest.fixture(scope="session")
 def smol():
-    return models.download()
+    return tiny.download()
 
 
 @pytest.fixture(scope="session")
 def smol_f16(shelf, smol):
-    return models.write_gguf(smol, shelf / "smol-F16.gguf")
+    return tiny.write_gguf(smol, shelf / "smol-F16.gguf")
 
 
 @pytest.fixture(scope="session")
 def smol_q8(shelf, smol_f16):
-    return models.quantise(smol_f16, shelf / "smol-Q8_0.gguf", "Q8_0")
+    return tiny.quantise(smol_f16, shelf / "smol-Q8_0.gguf", "Q8_0")
 
 
 @pytest.fixture(scope="module")
@@ -160,3 +162,22 @@ def browser():
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program("chromium"), args=quiet)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 390, "height": 800}, offline=True) as context:
+        page, errors = context.new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        assert not errors and page.evaluate("window.hacked") is None
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def pytest_collection_modifyitems(items):
+    """`pytest -m "not slow"` leaves out what needs a model, a browser, or many processes."""
+    for item in items:
+        # A test that picks its model by a parameter asks for `request`.
+        picks_model = "request" in inspect.signature(item.function).parameters
+        if picks_model or {"shelf", "smol", "browser", "released", "installed"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)

@@ -1,6 +1,7 @@
 """The manual's commands, snippets and recipes, and the example studies, run with tiny models standing in."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -17,10 +18,10 @@ from evalkit.study.load import load_study, read_rubric, validate
 from evalkit.study.prompts import read_prompts
 from evalkit.study.spec import StudySpec
 from evalkit.suites import lm_eval_tasks
-from tests import models
+from tests import tiny
 from tests.conftest import ROOT, cli, questions, read, rows, write
 from tests.loopback import KEY
-from tests.test_suites import task
+from tests.suites.tasks import task
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))
@@ -103,7 +104,7 @@ def test_snippets_are_valid_and_links_lead_somewhere(page):
             assert read_rubric(write("rubric.yaml", source)).criteria
         elif "jobs" not in document.data:
             document.data.update({"name": "n", "arms": {"a": "hf:a"}} | document.data)
-            assert validate(StudySpec, document).arms
+            assert validate(StudySpec.model_validate, document).arms
     for source in blocks(page, "json"):
         assert len(read_prompts(write("prompts.jsonl", source))) == len(source.splitlines())
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", read(page)):
@@ -122,7 +123,7 @@ def test_an_example_is_valid_and_does_its_users_job(project, example, qwen, monk
     # A named task's data is on the hub, so a local task of the same name stands in.
     load = lm_eval_tasks.load
     monkeypatch.setattr(lm_eval_tasks, "load", lambda name, folder: load(task(name=name), folder))
-    models.grown_adapter(Path("me/nepali-lora"), qwen)
+    tiny.grown_adapter(Path("me/nepali-lora"), qwen)
     write(example.name, shortened(yaml.safe_load(read(example))))
     for command in (listed := commands(read(example))):
         run(command)
@@ -131,23 +132,25 @@ def test_an_example_is_valid_and_does_its_users_job(project, example, qwen, monk
         assert "model-index:" in card and "## Evaluation" in card and all(arm in card for arm in spec.arms)
 
 
-def test_the_recipes_add_a_backend_a_detector_and_a_rubric():
+def test_the_recipes_add_an_engine_a_figure_a_detector_and_a_rubric():
+    """Each block of the page that names a file is that file, or else a change to it."""
     for name in ("evalkit", "prompts", "rubrics"):
         shutil.copytree(ROOT / name, name)
-    backend, detector = blocks(ROOT / "docs/architecture.md", "python")
-    write("evalkit/backends/echo.py", backend)
-    write("evalkit/detectors/shouting.py", detector)
+    page = read(ROOT / "docs/architecture.md")
+    for path, kind, source in re.findall(r"`(evalkit/\S+)`:\n\n```(python|diff)\n(.*?)^```", page, re.M | re.S):
+        if kind == "python":
+            write(path, source)
+            continue
+        for change in source.split("@@\n"):
+            old, new = ("".join(line[1:] for line in change.splitlines(True) if line[0] != sign) for sign in "+-")
+            assert read(path).count(old) == 1, old
+            write(path, read(path).replace(old, new))
     write("rubrics/learner.yaml", blocks(ROOT / "docs/judging.md", "yaml")[1])
-    for name, place, added in [
-        ("backends/__init__.py", "_PROVIDERS = {", '"echo": ("Echo", ()),'),
-        ("study/models.py", "OPTIONS = {", '"echo": {"system"},'),
-        ("detectors/__init__.py", "FLAGS = (", '"shouting",'),
-        ("detectors/__init__.py", "language.finding,", "find_shouting(text),"),
-        ("detectors/__init__.py", "import find_loop\n", "from evalkit.detectors.shouting import find_shouting\n"),
-    ]:
-        write(f"evalkit/{name}", read(f"evalkit/{name}").replace(place, place + added))
-    prompts = str(write("prompts.txt", "HELLO THERE\nhello there\n"))
-    write("study.yaml", {"arms": {"a": "echo:anything"}, "sets": {"set": {"prompts": prompts, "rubric": "learner"}}})
-    subprocess.run([sys.executable, "-m", "evalkit", "run", "study.yaml"], check=True)
-    assert [row["flags"] for row in rows("results/study/outputs.jsonl")] == [["shouting"], []]
-    assert "| Shouting |" in read("reports/study.md")
+    prompts = str(write("prompts.txt", "Hello there\nGood morning to you\n"))
+    arms = {"plain": "echo:anything", "loud": {"model": "echo:anything", "shout": True}}
+    write("study.yaml", {"arms": arms, "sets": {"set": {"prompts": prompts, "rubric": "learner"}}})
+    environment = os.environ | {"PYTHONPATH": str(Path.cwd())}
+    subprocess.run([sys.executable, "-m", "evalkit", "run", "study.yaml"], check=True, env=environment)
+    assert [row["flags"] for row in rows("results/study/outputs.jsonl")] == [[], [], ["shouting"], ["shouting"]]
+    assert json.loads(read("results/study/summary.json"))["sets"]["set"]["arms"]["plain"]["longest"] == 19
+    assert "| Shouting |" in read("reports/study.md") and "| plain | 19 |" in read("reports/study.md")

@@ -26,15 +26,14 @@ def check(file: Path, lang: str | None, as_json: bool) -> None:
 
     flags: Counter[str] = Counter()
     replies = 0
-    for row in check(file, lang):
+    for checked in check(file, lang):
         replies += 1
-        flags.update(row["flags"])
+        flags.update(checked.inspection.flags)
         if as_json:
-            print_json(row, indent=False)
-            continue
-        for finding in {finding["flag"]: finding for finding in reversed(row["findings"])}.values():
-            place = f"{row.get('arm', '')} {row['id']}".strip() + f", turn {row['turn']}" * (row["turn"] > 1)
-            print_line(f"{place}: {finding['flag']} ({finding['kind']}): {finding['evidence']}")
+            print_json(checked.row(), indent=False)
+        else:
+            for line in checked.lines():
+                print_line(line)
     log.info(f"Replies: {replies:,}. Flags: {', '.join(f'{flag} {n:,}' for flag, n in flags.most_common()) or 'none'}.")
 
 
@@ -47,14 +46,21 @@ def rank(votes: Path, human: Path | None, as_json: bool) -> None:
 
     VOTES has the columns question_id, model_a, model_b and winner (model_a, model_b or tie).
     """
-    from evalkit.cli.output import print_json, print_ranking
-    from evalkit.rank.figures import summarise_votes
+    from evalkit.cli.output import print_json, print_line, print_tables
+    from evalkit.rank.figures import rank_votes
+    from evalkit.rank.section import tables
     from evalkit.rank.votes import read_votes
+    from evalkit.render.numbers import number
 
-    summary = summarise_votes(list(read_votes(votes)), list(read_votes(human)) if human else None)
-    if not summary["ratings"]:
+    ranking = rank_votes(list(read_votes(votes)), list(read_votes(human)) if human else None)
+    if not ranking.ratings:
         log.warning("There are no ratings, because some models never met the rest, even through others.")
-    (print_json if as_json else print_ranking)(summary)
+    if as_json:
+        print_json(ranking)
+        return
+    print_tables(*tables(ranking))
+    if ranking.agreement:
+        print_line(f"Krippendorff's alpha among the people: {number(ranking.agreement.alpha, '.4f')}")
 
 
 @click.command()
@@ -67,13 +73,17 @@ def tokens(models: tuple[str, ...], text: tuple[Path, ...], english: Path | None
 
     Each MODEL is hf:... or gguf:... Only its tokenizer is loaded.
     """
-    from evalkit.cli.output import print_json, print_token_counts
-    from evalkit.models.spec import ModelSpec
+    from evalkit.cli.output import print_json, print_tables
+    from evalkit.models import registry
     from evalkit.study.draft import named_models
-    from evalkit.tokens.count import count_tokens
+    from evalkit.tokens.count import count_tokens, table
 
-    specs = {name: ModelSpec.model_validate(model) for name, model in named_models(models).items()}
-    (print_json if as_json else print_token_counts)(list(count_tokens(specs, text, english)))
+    specs = {name: registry.parse(model) for name, model in named_models(models).items()}
+    counts = list(count_tokens(specs, text, english))
+    if as_json:
+        print_json(counts)
+    else:
+        print_tables(table(counts))
 
 
 @click.command()
@@ -100,8 +110,9 @@ def overlap(
     CORPUS is files, folders or patterns: JSONL, text or Parquet, compressed or not. Options can be repeated, as in
     -n 13 -n 8.
     """
-    from evalkit.cli.output import print_json, print_overlap
+    from evalkit.cli.output import print_json, print_tables
     from evalkit.overlap.corpus import corpus_files
+    from evalkit.overlap.figures import tables
     from evalkit.overlap.items import read_test_items
     from evalkit.overlap.scan import find_overlap
     from evalkit.runner.cluster import connect
@@ -109,7 +120,10 @@ def overlap(
     files, items = corpus_files(corpus), [item for written in against for item in read_test_items(written)]
     with connect(ray) if ray else nullcontext() as cluster:
         found = find_overlap(files, items, list(dict.fromkeys(sizes)), fields, cluster)
-    (print_json if as_json else print_overlap)(found)
+    if as_json:
+        print_json(found)
+    else:
+        print_tables(*tables(found))
 
 
 COMMANDS = (check, rank, tokens, overlap)

@@ -10,7 +10,7 @@ from evalkit.cli import options
 from evalkit.errors import InputError, Stopped
 
 if TYPE_CHECKING:
-    from evalkit.api.studies import Results
+    from evalkit.api import Results
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ def _finish(results: "Results", as_json: bool) -> None:
     from evalkit.cli.output import print_json, print_line
 
     if as_json:
-        print_json(results.summary)
+        print_json(results.figures)
     else:
         for sentence in results.verdict:
             print_line(sentence)
@@ -51,13 +51,13 @@ def init(study: Path, lang: str) -> None:
 @options.as_json
 def run(study: Path, dry_run: bool, max_cost: float | None, ray: str | None, out: Path, as_json: bool) -> None:
     """Do all that a study asks, skipping what is stored."""
-    from evalkit.api import studies
+    from evalkit import api
     from evalkit.cli.output import print_json, print_plan
 
     if dry_run:
-        (print_json if as_json else print_plan)(studies.plan(study, out))
+        (print_json if as_json else print_plan)(api.dry_run(study, out))
         return
-    _finish(results := studies.run(study, out, max_cost=max_cost, ray=ray), as_json)
+    _finish(results := api.run(study, out, max_cost=max_cost, ray=ray), as_json)
     _stop_if_incomplete(results)
 
 
@@ -114,9 +114,9 @@ def report(study: str, out: Path, as_json: bool) -> None:
 
     STUDY is a study file, or the name of a stored run. No model and no network is needed.
     """
-    from evalkit.api import studies
+    from evalkit import api
 
-    _finish(results := studies.rebuild(study, out), as_json)
+    _finish(results := api.rebuild(study, out), as_json)
     _stop_if_incomplete(results)
 
 
@@ -131,13 +131,17 @@ def card(study: str, readme: Path, arm: str | None, gate: str | None, out: Path)
 
     STUDY is a study file, or the name of a stored run or gate. The rest of the card is kept.
     """
-    from evalkit.api import studies
+    from evalkit.report import layout_of
     from evalkit.report.card import update_card
+    from evalkit.runs.folder import OutFolder, last_run
     from evalkit.store import Store
+    from evalkit.study.load import document_or_name
 
-    store = Store(studies.store_path(out))
-    runs = [(studies.analyse(study, store), arm), *([(studies.analyse(gate, store), None)] if gate else [])]
-    changed = [update_card(readme, analysis.summary, own) for analysis, own in runs]
+    store = Store(OutFolder(out).store)
+    runs = [(last_run(store, document_or_name(study)), arm)]
+    if gate:
+        runs.append((last_run(store, document_or_name(gate)), None))
+    changed = [update_card(readme, layout_of(stored), cards_arm) for stored, cards_arm in runs]
     log.info(f"{readme} is {'updated' if any(changed) else 'up to date'}.")
 
 
@@ -152,17 +156,28 @@ def review(study: str, files: tuple[Path, ...], importing: bool, limit: int, out
 
     Writes one HTML file to send to your reviewers. It works offline and on a phone.
     """
-    from evalkit.api import reviews
+    from evalkit.api import Results
     from evalkit.cli.output import print_line
+    from evalkit.review.page import write_page
+    from evalkit.review.votes import import_votes, in_random_order
+    from evalkit.runs.folder import OutFolder, last_run
+    from evalkit.store import Store
+    from evalkit.study.load import document_or_name
 
     if importing != bool(files):
         raise InputError("To import votes, write: evalkit review STUDY --import FILE...")
+    folder = OutFolder(out)
     if not importing:
-        path, pairs = reviews.write_page(study, out, limit)
-        log.info(f"Send this page of {pairs} pairs to your reviewers, and pass the files they save to --import.")
+        stored = last_run(Store(folder.store), document_or_name(study))
+        chosen = in_random_order(stored.replies.values())[:limit]
+        write_page(path := folder.pages(stored.name) / "review.html", chosen)
+        log.info(f"Send this page of {len(chosen)} pairs to your reviewers, and pass the files they save to --import.")
         print_line(str(path))
         return
-    results, added, refusals = reviews.import_files(study, out, files)
+    with Store.writable(folder.store) as store:
+        stored = last_run(store, document_or_name(study))
+        added, refusals = import_votes(files, in_random_order(stored.replies.values()), store)
+        results = Results.written(stored, folder)
     log.info(f"New or changed votes: {added}.")
     _finish(results, as_json=False)
     if refusals:
@@ -199,24 +214,39 @@ def review(study: str, files: tuple[Path, ...], importing: bool, limit: int, out
 @options.out
 @options.as_json
 @click.pass_context
-def gate(ctx: click.Context, /, reference: str, candidates: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+def gate(
+    ctx: click.Context,
+    /,
+    reference: str,
+    candidates: tuple[str, ...],
+    max_cost: float | None,
+    out: Path,
+    as_json: bool,
+    **flags: Any,
+) -> None:
     """Pass or fail quants against their reference.
 
     Each model is hf:... or gguf:... The exit status is 1 if any fails, and else 4 if any is inconclusive.
     """
-    from evalkit.api import gates
+    from evalkit import api
     from evalkit.cli.output import print_json, print_tables
-    from evalkit.report import run_tables
+    from evalkit.gate import section
+    from evalkit.gate.request import gate_request
 
-    results = gates.gate(reference, candidates, **flags)
+    results = api.gate(gate_request([reference, *candidates], **flags), out, max_cost=max_cost)
+    figures = results.figures.gate
+    assert figures
     if as_json:
-        print_json(results.summary["gate"])
+        print_json(figures)
     else:
-        print_tables(run_tables.gate(results.summary))
+        print_tables(section.verdicts(figures))
     log.info(f"Report: {results.report}")
     _stop_if_incomplete(results)
-    verdicts = {candidate["verdict"] for candidate in results.summary["gate"]["candidates"]}
-    ctx.exit(1 if "fail" in verdicts else 4 if "inconclusive" in verdicts else 0)
+    verdicts = {candidate.verdict for candidate in figures.candidates}
+    if "fail" in verdicts:
+        ctx.exit(1)
+    if "inconclusive" in verdicts:
+        ctx.exit(4)
 
 
 COMMANDS = (init, run, compare, report, card, review, gate)

@@ -11,7 +11,16 @@ from evalkit.detectors.language import Language, check_language
 from evalkit.detectors.loops import find_loop
 from evalkit.text import ends_mid_letter
 
-FLAGS = ("loop", "corrupt", "wrong_language", "empty", "truncated", "echo", "repeated_turn", "over_quoting")
+FLAGS = (
+    "loop",
+    "corrupt",
+    "wrong_language",
+    "empty",
+    "truncated",
+    "echo",
+    "repeated_turn",
+    "over_quoting",
+)
 MAX_CORRUPT_SPANS = 1000
 
 

@@ -1,116 +1,159 @@
-"""The figures for one prompt set."""
+"""A set's scores and verdicts."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from evalkit.judge.judgements import Contest, SetFindings
-from evalkit.replies.figures import RATES, observe
-from evalkit.runner.missing import DROPPED_HISTORY, Cause
-from evalkit.stats.pairs import MIN_TESTABLE, TIE
+from evalkit.judge.judgements import Contest, SetJudgements, TurnScore
+from evalkit.replies.record import ArmTurn, Splits
+from evalkit.runner.missing import counted
+from evalkit.serialise import INLINE
+from evalkit.stats.figures import Difference, Values, differences, mean_of, mostly_there, unit_means
+from evalkit.stats.intervals import Estimate
+from evalkit.stats.pairs import TIE
 from evalkit.stats.ratings import Game
-from evalkit.stats.tallies import Json, Played, by_unit, paired_difference, ratings, tally
+from evalkit.stats.tallies import PairResult, Played, Rating, Tally, by_unit, compare_sets, ratings, tally
 from evalkit.text import digest
 
+# By criterion: each score that was due, with its unit.
+_Due = dict[str, list[tuple[str, TurnScore]]]
 
-def summarise_set(findings: SetFindings, pairs: list[Json], trusted: bool | None) -> Json:
-    run, name = findings.run, findings.name
-    spec, prompts = run.study.spec.sets[name], run.study.sets[name]
-    observed = {arm: observe(findings, arm) for arm in findings.arms}
-    turns = max(len(item.turns) for item in prompts.items)
-    units = len(set(findings.units.values()))
-    differences = [
-        {"a": a, "b": b, "kind": kind, "measure": measure, **paired_difference(ours[measure], theirs[measure], span)}
-        for a, b in run.study.pairs(findings.arms)
-        for kind, span, ours, theirs in [
-            ("score", 4, observed[a].scores, observed[b].scores),
-            ("rate", 1, observed[a].rates, observed[b].rates),
-        ]
-        for measure in (ours if kind == "score" else RATES)
-        if ours[measure] and theirs[measure]
-    ]
+
+@dataclass(frozen=True)
+class Score:
+    estimate: Estimate = field(metadata=INLINE)
+    missing: int
+
+    @property
+    def mostly_there(self) -> bool:
+        return mostly_there(self.missing, self.estimate.n + self.missing)
+
+
+@dataclass(frozen=True)
+class ArmScore(Score):
+    # Over the replies that are in the language asked for.
+    in_language: Estimate
+
+
+@dataclass(frozen=True)
+class GroupScores:
+    scores: dict[str, Score]
+    mean: Estimate | None
+
+
+@dataclass(frozen=True)
+class ArmScores:
+    scores: dict[str, ArmScore]
+    mean: Estimate | None
+    masked: int
+    by_category: dict[str, GroupScores]
+    by_lang: dict[str, GroupScores]
+    by_turn: dict[str, GroupScores]
+
+
+@dataclass(frozen=True)
+class JudgedPair(PairResult):
+    by_category: dict[str, Tally]
+    by_turn: dict[str, Tally]
+    by_judge: list[Tally]
+
+
+@dataclass(frozen=True)
+class JudgedFigures:
+    rubric: str | None
+    criteria: list[str]
+    arms: dict[str, ArmScores]
+    pairs: list[JudgedPair]
+    missing_causes: dict[str, dict[str, int]]
+    differences: list[Difference]
+    ratings: list[Rating]
+
+
+def judged_figures(sets: Sequence[SetJudgements], trusted: bool | None) -> dict[str, JudgedFigures]:
+    """By set. They are made together, because the tests are corrected over all sets."""
+    tested = compare_sets({judged.replies.name: judged.units for judged in sets})
+    return {judged.replies.name: _set(judged, tested[judged.replies.name], trusted) for judged in sets}
+
+
+def _set(judged: SetJudgements, tested: list[PairResult], trusted: bool | None) -> JudgedFigures:
+    replies = judged.replies
+    due = {arm: _due(judged, arm, replies.turns[arm]) for arm in replies.arms}
+    values = {arm: {name: _values(scores) for name, scores in due[arm].items()} for arm in replies.arms}
     games = [
-        Game(unit, a, b, one.outcome)
-        for (a, b), listed in played_units(findings).items()
-        for unit, one in enumerate(listed)
-        if one.outcome is not None
+        Game(unit, a, b, played.outcome)
+        for (a, b), units in judged.units.items()
+        for unit, played in enumerate(units)
+        if played.outcome is not None
     ]
-    return {
-        "unit": "conversation" if turns > 1 else "prompt",
-        "n": units,
-        "repeats": len(prompts.items) - units,
-        "turns": turns,
-        "descriptive": units < MIN_TESTABLE,
-        "prompts": {"source": spec.prompts, "version": prompts.version, "hash": digest(prompts.items, spec.system)[:8]},
-        "settings": spec.settings.model_dump(),
-        "not_matched": dict(_not_matched(findings)),
-        "arms": {
-            arm: _judged_last(own.full(run.unknown_words) | {"dropped_history": _dropped_history(findings, arm)})
-            | {"masked": findings.record.masked.get(arm, 0)}
-            for arm, own in observed.items()
-        },
-        "missing_causes": {
-            what: dict(Counter(cause.text for cause in causes)) for what, causes in missing_causes(findings).items()
-        },
-        "differences": differences,
-        "rubric": digest(prompts.rubric.model_dump_json())[:8] if run.judges else None,
-        "criteria": list(findings.rubric.criteria) if run.judges else [],
-        "pairs": _pairs(findings, pairs, trusted),
-        "ratings": ratings(games) if len(findings.arms) > 2 else [],
-    }
+    return JudgedFigures(
+        rubric=digest(judged.rubric.model_dump_json())[:8] if judged.judges else None,
+        criteria=list(judged.rubric.criteria) if judged.judges else [],
+        arms={arm: _arm(judged, arm, due[arm]) for arm in replies.arms},
+        pairs=[_pair(judged, result, trusted) for result in tested],
+        missing_causes={"scores": counted(judged.missing_scores()), "verdicts": counted(judged.missing_verdicts())},
+        differences=differences("score", 4, values, replies.pairs),
+        ratings=ratings(games) if len(replies.arms) > 2 else [],
+    )
 
 
-def _judged_last(arm: Json) -> Json:
-    judged = {name: arm.pop(name) for name in ("scores", "mean")}
-    return arm | judged
+def _due(judged: SetJudgements, arm: str, turns: Sequence[ArmTurn]) -> _Due:
+    if not judged.judges:
+        return {}
+    due: _Due = {name: [] for name in judged.rubric.criteria}
+    for turn in turns:
+        for score in judged.turn_scores(arm, turn.item.id, turn.number):
+            due[score.criterion].append((turn.unit, score))
+    return due
 
 
-def played(findings: SetFindings, pair: tuple[str, str], item_id: str, contest: Contest) -> Played:
-    a, b = (findings.transcripts[arm][item_id] for arm in pair)
-    return Played(contest.outcome, contest.flipped, a.length - b.length, a.cut or b.cut)
+def _values(scores: list[tuple[str, TurnScore]]) -> Values:
+    return unit_means((unit, score.score) for unit, score in scores if score.score is not None)
 
 
-def played_units(findings: SetFindings) -> dict[tuple[str, str], list[Played]]:
-    return {
-        pair: by_unit((findings.units[i], played(findings, pair, i, contest)) for i, contest in contests.items())
-        for pair, contests in findings.contests.items()
-    }
+def _on_scale(values: Values) -> Estimate:
+    return mean_of(values.values(), 1, 5)
 
 
-def missing_causes(findings: SetFindings) -> dict[str, list[Cause]]:
-    """A cause for each reply that is missing, and for each prompt's or conversation's scores or verdict."""
-    transcripts = [transcript for by_item in findings.transcripts.values() for transcript in by_item.values()]
-    return {
-        "replies": [t.stopped_by for t in transcripts if t.stopped_by for _ in t.item.turns[len(t.replies) :]],
-        "scores": [
-            findings.why_unscored(arm, item_id)
-            for arm, by_item in findings.scores.items()
-            for item_id, scores in by_item.items()
-            if any(score.score is None for score in scores)
-        ],
-        "verdicts": [c.cause for contests in findings.contests.values() for c in contests.values() if c.cause],
-    }
+def _group(due: _Due) -> GroupScores:
+    values = {name: _values(scores) for name, scores in due.items()}
+    units = {name: len({unit for unit, _ in scores}) for name, scores in due.items()}
+    overall = unit_means(entry for by_unit in values.values() for entry in by_unit.items())
+    scores = {name: Score(_on_scale(found), units[name] - len(found)) for name, found in values.items()}
+    return GroupScores(scores, _on_scale(overall) if due else None)
 
 
-def _pairs(findings: SetFindings, pairs: list[Json], trusted: bool | None) -> list[Json]:
-    judges = range(len(findings.run.judges))
-    for pair in pairs:
-        arms = pair["a"], pair["b"]
-        by_category, by_turn, by_judge = defaultdict(list), defaultdict(list), defaultdict(list)
-        for item_id, contest in findings.contests[arms].items():
-            item, unit = findings.items[item_id], findings.units[item_id]
-            by_category[item.category].append((unit, played(findings, arms, item_id, contest)))
-            for index in range(len(item.turns)):
-                by_turn[str(index + 1)].append((unit, _turn(contest, index)))
-            for number in judges if len(judges) > 1 else ():
+def _arm(judged: SetJudgements, arm: str, due: _Due) -> ArmScores:
+    def each(groups: dict[str, list[ArmTurn]]) -> dict[str, GroupScores]:
+        return {name: _group(_due(judged, arm, turns)) for name, turns in groups.items()}
+
+    whole, splits, scores = _group(due), Splits.of(judged.replies.turns[arm]), {}
+    for name, score in whole.scores.items():
+        in_language = _values([(unit, found) for unit, found in due[name] if found.in_language])
+        scores[name] = ArmScore(score.estimate, score.missing, _on_scale(in_language))
+    masked = judged.record.masked.get(arm, 0)
+    return ArmScores(scores, whole.mean, masked, each(splits.by_category), each(splits.by_lang), each(splits.by_turn))
+
+
+def _pair(judged: SetJudgements, result: PairResult, trusted: bool | None) -> JudgedPair:
+    pair = result.a, result.b
+    by_category, by_turn, by_judge = defaultdict(list), defaultdict(list), defaultdict(list)
+    for item_id, contest in judged.contests[pair].items():
+        item, unit = judged.replies.items[item_id], judged.replies.units[item_id]
+        by_category[item.category].append((unit, judged.played(pair, item_id)))
+        for index in range(len(item.turns)):
+            by_turn[str(index + 1)].append((unit, _turn(contest, index)))
+        if judged.judges > 1:
+            for number in range(judged.judges):
                 alone = contest.of_judge(number)
                 by_judge[number].append((unit, Played(alone.outcome, alone.flipped)))
-        pair |= {
-            "winner": None if trusted is False else pair["winner"],
-            "by_category": {category: tally(by_unit(own)) for category, own in by_category.items() if category},
-            "by_turn": {turn: tally(by_unit(own)) for turn, own in by_turn.items()} if len(by_turn) > 1 else {},
-            "by_judge": [tally(by_unit(own)) for own in by_judge.values()],
-        }
-    return pairs
+    if trusted is False:
+        result = replace(result, winner=None)
+    return JudgedPair(
+        **vars(result),
+        by_category={category: tally(by_unit(played)) for category, played in by_category.items() if category},
+        by_turn={turn: tally(by_unit(played)) for turn, played in by_turn.items()} if len(by_turn) > 1 else {},
+        by_judge=[tally(by_unit(played)) for played in by_judge.values()],
+    )
 
 
 def _turn(contest: Contest, index: int) -> Played:
@@ -118,32 +161,3 @@ def _turn(contest: Contest, index: int) -> Played:
         return Played(None)
     flipped = any(verdicts[index].flipped for verdicts in contest.by_judge if verdicts)
     return Played(contest.turns[index], flipped and contest.turns[index] == TIE)
-
-
-def _not_matched(findings: SetFindings) -> Iterator[tuple[str, list[str]]]:
-    specs = {arm: findings.run.study.spec.arms[arm] for arm in findings.arms}
-    replies = {arm: [r for t in findings.transcripts[arm].values() for r in t.replies] for arm in findings.arms}
-    batches = {
-        arm: Counter(reply.setup["batch_size"] for reply in own if "batch_size" in reply.setup)
-        for arm, own in replies.items()
-    }
-    engines: dict[str, set[int]] = defaultdict(set)
-    for arm, sizes in batches.items():
-        engines[specs[arm].provider].update(sizes)
-    thinking = findings.run.study.spec.sets[findings.name].settings.thinking
-    for arm, spec in specs.items():
-        gaps = sorted({gap for reply in replies[arm] for gap in reply.unmatched})
-        if len({other.system for other in specs.values()}) > 1 and spec.system:
-            gaps.append("it has a system prompt of its own")
-        if not thinking and (thought := sum(bool(reply.reasoning) for reply in replies[arm])):
-            gaps.append(f"it thought before {thought} of its replies, although thinking is off")
-        if len(engines[spec.provider]) > 1:
-            gaps.append(f"it ran in batches of {' and '.join(map(str, sorted(batches[arm])))}")
-        if dropped := _dropped_history(findings, arm):
-            gaps.append(f"the server dropped history in {dropped} of its conversations")
-        if gaps:
-            yield arm, gaps
-
-
-def _dropped_history(findings: SetFindings, arm: str) -> int:
-    return sum(transcript.stopped_by == DROPPED_HISTORY for transcript in findings.transcripts[arm].values())

@@ -1,16 +1,21 @@
-"""Reading a run back from the store: replies, scores and verdicts, by arm."""
+"""Reading scores and verdicts back from the store. Only here is a judge's A or B mapped to an arm."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
+from evalkit.calls import Failure, Reply, Result
 from evalkit.judge.parsing import Scored, Verdict, read_scores, read_verdicts
-from evalkit.replies.transcript import Transcript
-from evalkit.runner.missing import NO_REPLY, Cause, UsedResults, why_no_judgement
-from evalkit.runs.record import Comparison, Keys, Run
-from evalkit.stats.pairs import TIE, majority
-from evalkit.study.prompts import units
+from evalkit.judge.record import BothOrders, JudgeRecord
+from evalkit.replies.record import SetReplies
+from evalkit.runner.missing import FILTERED, Cause, UsedResults
+from evalkit.stats.pairs import LOSS, TIE, WIN, majority
+from evalkit.stats.tallies import Pair, Played, by_unit
+
+NO_REPLY = Cause("a reply to judge is missing")
+_MORE_CONTEXT = "Raise the judge's context or choose another judge, and run again."
+_SIDES = {WIN: "a", LOSS: "b", TIE: "tie"}
 
 
 @dataclass(frozen=True)
@@ -63,44 +68,33 @@ class Contest:
         return Contest([self.by_judge[number]])
 
 
-class SetFindings:
-    def __init__(self, run: Run, results: UsedResults, name: str) -> None:
-        self.run, self.results, self.name = run, results, name
-        self.record = run.sets[name]
-        self.items = {item.id: item for item in run.study.sets[name].items}
-        self.units = units(run.study.sets[name].items)
-        self.rubric = run.study.sets[name].rubric
-        self.arms = run.study.arms_of(name)
-        self.transcripts = {arm: dict(self._transcripts(arm)) for arm in self.arms}
+class SetJudgements:
+    """What the panel said on one set. With no judge, it has no scores and no contests."""
 
-    def _transcripts(self, arm: str) -> Iterator[tuple[str, Transcript]]:
-        for item_id, item in self.items.items():
-            transcript = Transcript(item)
-            for key in self.record.replies[arm][item_id]:
-                if not transcript.add(key, self.results[key]):
-                    break
-            yield item_id, transcript
+    def __init__(self, replies: SetReplies, record: JudgeRecord, results: UsedResults, judges: int) -> None:
+        self.replies, self.record, self.results, self.judges = replies, record, results, judges
+        self.rubric = replies.study.sets[replies.name].rubric
 
     @cached_property
     def scores(self) -> dict[str, dict[str, list[TurnScore]]]:
         """By arm and item."""
-        arms = self.arms if self.run.judges else []
-        return {arm: {item_id: list(self._scores(arm, item_id)) for item_id in self.items} for arm in arms}
+        arms = self.replies.arms if self.judges else []
+        return {arm: {item_id: list(self._scores(arm, item_id)) for item_id in self.replies.items} for arm in arms}
 
-    def judges_scores(self, arm: str, item_id: str) -> list[list[Scored] | None]:
-        item = self.items[item_id]
+    def turn_scores(self, arm: str, item_id: str, turn: int) -> list[TurnScore]:
+        return [score for score in self.scores[arm][item_id] if score.turn == turn] if self.judges else []
+
+    def reason(self, arm: str, item_id: str, turn: int) -> str:
+        return next((score.reason for score in self.turn_scores(arm, item_id, turn)), "")
+
+    def _each_judges_scores(self, arm: str, item_id: str) -> list[list[Scored] | None]:
+        item = self.replies.items[item_id]
         criteria = self.rubric.by_turn(len(item.turns), item.category)
         by_judge = self.record.scores.get(arm, {}).get(item_id, [])
         return [read_scores([self.results[key] for key in keys], criteria) for keys in by_judge]
 
-    def why_unscored(self, arm: str, item_id: str) -> Cause:
-        if not self.transcripts[arm][item_id].complete:
-            return NO_REPLY
-        by_judge = zip(self.record.scores[arm][item_id], self.judges_scores(arm, item_id), strict=True)
-        return why_no_judgement([self.results[key] for keys, scored in by_judge if not scored for key in keys])
-
     def _scores(self, arm: str, item_id: str) -> Iterator[TurnScore]:
-        transcript, by_judge = self.transcripts[arm][item_id], self.judges_scores(arm, item_id)
+        transcript, by_judge = self.replies.transcripts[arm][item_id], self._each_judges_scores(arm, item_id)
         scored = [turns for turns in by_judge if turns] if all(by_judge) and transcript.complete else []
         # Judges often give no score to nothing, and that must not raise the arm's mean.
         unscored = 1.0 if transcript.complete and not any(r.text.strip() for r in transcript.replies) else None
@@ -117,27 +111,90 @@ class SetFindings:
                 yield TurnScore(index + 1, name, 1.0 if floored else said, said, not (empty or foreign), reason)
 
     @cached_property
-    def contests(self) -> dict[tuple[str, str], dict[str, Contest]]:
+    def contests(self) -> dict[Pair, dict[str, Contest]]:
         """By pair and item. An item that an arm did not finish has a contest with no outcome."""
-        pairs = self.run.study.pairs(self.arms) if self.run.judges else []
-        contests = {pair: dict.fromkeys(self.items, Contest([None] * len(self.run.judges), NO_REPLY)) for pair in pairs}
-        for comparison in filter(self._is_whole, self.record.comparisons):
-            turns = len(self.items[comparison.id].turns)
-            found = read_contest(self.results, comparison.keys, comparison.differing, turns)
-            contests[comparison.a, comparison.b][comparison.id] = found
+        replies, unjudged = self.replies, Contest([None] * self.judges, NO_REPLY)
+        contests = {pair: dict.fromkeys(replies.items, unjudged) for pair in replies.pairs if self.judges}
+        for asked in self.record.comparisons:
+            if all(replies.transcripts[arm][asked.id].complete for arm in (asked.a, asked.b)):
+                turns = len(replies.items[asked.id].turns)
+                contests[asked.a, asked.b][asked.id] = read_contest(self.results, asked.keys, asked.differing, turns)
         return contests
 
-    def _is_whole(self, comparison: Comparison) -> bool:
-        return all(self.transcripts[arm][comparison.id].complete for arm in (comparison.a, comparison.b))
+    def played(self, pair: Pair, item_id: str) -> Played:
+        contest = self.contests[pair][item_id]
+        a, b = (self.replies.transcripts[arm][item_id] for arm in pair)
+        return Played(contest.outcome, contest.flipped, a.length - b.length, a.cut or b.cut)
+
+    @cached_property
+    def units(self) -> dict[Pair, list[Played]]:
+        units = self.replies.units
+        return {
+            pair: by_unit((units[item_id], self.played(pair, item_id)) for item_id in units) for pair in self.contests
+        }
+
+    def missing_scores(self) -> Iterator[Cause]:
+        """A cause for each arm's prompt or conversation that has none."""
+        for arm, by_item in self.scores.items():
+            for item_id, scores in by_item.items():
+                if any(score.score is None for score in scores):
+                    yield self._why_unscored(arm, item_id)
+
+    def _why_unscored(self, arm: str, item_id: str) -> Cause:
+        if not self.replies.transcripts[arm][item_id].complete:
+            return NO_REPLY
+        by_judge = zip(self.record.scores[arm][item_id], self._each_judges_scores(arm, item_id), strict=True)
+        return _why_unread([self.results[key] for keys, scored in by_judge if not scored for key in keys])
+
+    def missing_verdicts(self) -> list[Cause]:
+        return [contest.cause for by_item in self.contests.values() for contest in by_item.values() if contest.cause]
+
+    def score_rows(self) -> Iterator[dict[str, object]]:
+        """For scores.jsonl, as are the verdicts' rows."""
+        for arm, by_item in self.scores.items():
+            for item_id, scores in by_item.items():
+                for score in scores:
+                    yield {"kind": "score", "set": self.replies.name, "arm": arm, "id": item_id, **vars(score)}
+
+    def verdict_rows(self) -> Iterator[dict[str, object]]:
+        for (a, b), contests in self.contests.items():
+            for item_id, contest in contests.items():
+                for index in range(len(self.replies.items[item_id].turns)):
+                    verdicts = [by_turn[index] for by_turn in contest.by_judge if by_turn]
+                    yield {
+                        "kind": "verdict",
+                        "set": self.replies.name,
+                        "a": a,
+                        "b": b,
+                        "id": item_id,
+                        "turn": index + 1,
+                        "winner": _SIDES[contest.turns[index]] if contest.turns else None,
+                        "orders": [[_SIDES[order] for order in verdict.orders] for verdict in verdicts],
+                        "reason": contest.reason(index + 1),
+                        "reason_swapped": " | ".join(verdict.reasons[1] for verdict in verdicts),
+                    }
 
 
-def read_contest(
-    results: UsedResults, keys: Sequence[tuple[Keys, Keys]], differing: Sequence[int], turns: int
-) -> Contest:
+def read_contest(results: UsedResults, keys: BothOrders, differing: Sequence[int], turns: int) -> Contest:
     by_judge, cause = [], None
     for orders in keys:
         straight, swapped = ([results[key] for key in order] for order in orders)
         by_judge.append(read_verdicts([straight, swapped], differing, turns))
         if by_judge[-1] is None:
-            cause = why_no_judgement(straight + swapped)
+            cause = _why_unread(straight + swapped)
     return Contest(by_judge, cause)
+
+
+def _why_unread(results: Sequence[Result]) -> Cause:
+    for result in results:
+        if isinstance(result, Failure) and result.kind == "overflow":
+            return Cause("the input does not fit the judge's context", _MORE_CONTEXT)
+        if isinstance(result, Failure):
+            return Cause(result.message)
+        if isinstance(result, Reply) and result.filled_context:
+            return Cause("the judge's context filled up before it had answered", _MORE_CONTEXT)
+        if isinstance(result, Reply) and result.filtered:
+            return FILTERED
+        if isinstance(result, Reply) and result.finish == "refusal":
+            return Cause("the judge refused to answer")
+    return Cause("the judge gave no valid answer")

@@ -1,105 +1,144 @@
 """Whether the judge can be trusted: its controls, its biases, and a panel's agreement."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import dataclass, field
 from itertools import combinations
 
 from evalkit.calls import Reply
 from evalkit.judge.controls import KINDS, is_trusted, passes
-from evalkit.judge.figures import played_units
-from evalkit.judge.judgements import Contest, SetFindings, read_contest
-from evalkit.runner.missing import UsedResults
-from evalkit.runs.record import ControlRecord, Run
-from evalkit.stats.agreement import agreement
-from evalkit.stats.intervals import bounded_mean
+from evalkit.judge.judgements import Contest, SetJudgements, read_contest
+from evalkit.judge.record import ControlRecord
+from evalkit.models.spec import ModelSpec
+from evalkit.runner.missing import UsedResults, counted
+from evalkit.serialise import INLINE
+from evalkit.stats.agreement import Agreement, agreement
+from evalkit.stats.figures import mean_of
+from evalkit.stats.intervals import Estimate
 from evalkit.stats.pairs import TIE
-from evalkit.stats.tallies import Json, figure, longer_won
+from evalkit.stats.tallies import longer_won
+
+Controls = Sequence[tuple[ControlRecord, Contest]]
 
 
-def read_controls(run: Run, results: UsedResults) -> list[tuple[ControlRecord, Contest]]:
-    return [(control, read_contest(results, control.keys, [1], 1)) for control in run.controls]
+@dataclass(frozen=True)
+class Passed:
+    passed: int
+    rate: Estimate = field(metadata=INLINE)
 
 
-def summarise_judge(run: Run, results: UsedResults, sets: Sequence[SetFindings]) -> Json:
-    names = [judge.model for judge in run.study.spec.judge] if run.judges else []
-    controls = read_controls(run, results)
+@dataclass(frozen=True)
+class Overall(Passed):
+    missing: int
+
+
+@dataclass(frozen=True)
+class Exam:
+    """How a judge, or a panel, did on the controls."""
+
+    trusted: bool | None
+    overall: Overall
+    controls: dict[str, Passed]
+    controls_by_lang: dict[str, Passed]
+
+
+@dataclass(frozen=True)
+class Panellist:
+    model: str
+    exam: Exam = field(metadata=INLINE)
+
+
+@dataclass(frozen=True)
+class PanelAgreement:
+    a: str
+    b: str
+    agreement: Agreement = field(metadata=INLINE)
+
+
+@dataclass(frozen=True)
+class Standing:
+    models: list[str]
+    # Whether any judge is read from the probabilities of its labels.
+    local: bool
+    exam: Exam = field(metadata=INLINE)
+    missing_causes: dict[str, int]
+    first_shown_won: Estimate
+    longer_won: Estimate
+    # For each judge, the parameters of its last call, which it may have had to adapt.
+    sent: list[dict[str, object]]
+    panel: list[Panellist]
+    agreement: list[PanelAgreement]
+
+    @property
+    def trusted(self) -> bool | None:
+        return self.exam.trusted
+
+
+def read_controls(records: Sequence[ControlRecord], results: UsedResults) -> Controls:
+    return [(control, read_contest(results, control.keys, differing=[1], turns=1)) for control in records]
+
+
+def standing(judges: Sequence[ModelSpec], controls: Controls, sets: Sequence[SetJudgements]) -> Standing:
+    names = [judge.model for judge in judges]
     contests = [
         contest
-        for findings in sets
-        for by_item in findings.contests.values()
+        for judged in sets
+        for by_item in judged.contests.values()
         for item_id, contest in by_item.items()
-        if findings.units[item_id] == item_id
+        if judged.replies.units[item_id] == item_id
     ]
-    units = [unit for findings in sets for listed in played_units(findings).values() for unit in listed]
-    panel = range(len(names)) if len(names) > 1 else range(0)
-    return {
-        "models": names,
-        "local": any(judge.local for judge in run.study.spec.judge),
-        **_controls(controls),
-        "missing_causes": dict(Counter(contest.cause.text for _, contest in controls if contest.cause)),
-        "first_shown_won": _first_shown_won(contests),
-        "longer_won": longer_won(units),
-        "sent": [_sent(run, results, number) for number in range(len(names))],
-        "panel": [
-            {
-                "model": names[number],
-                **_controls([(control, contest.of_judge(number)) for control, contest in controls]),
-            }
-            for number in panel
-        ],
-        "agreement": [
-            {"a": names[first], "b": names[second], **_agreement(contests, first, second)}
-            for first, second in combinations(panel, 2)
-        ],
-    }
+    panel = range(len(names) if len(names) > 1 else 0)
+    return Standing(
+        models=names,
+        local=any(judge.can.judge == "labels" for judge in judges),
+        exam=_exam(controls),
+        missing_causes=counted(contest.cause for _, contest in controls if contest.cause),
+        first_shown_won=_first_shown_won(contests),
+        longer_won=longer_won([unit for judged in sets for units in judged.units.values() for unit in units]),
+        sent=[_sent(sets, number) for number in range(len(names))],
+        panel=[Panellist(names[n], _exam([(c, contest.of_judge(n)) for c, contest in controls])) for n in panel],
+        agreement=[PanelAgreement(names[a], names[b], _agreement(contests, a, b)) for a, b in combinations(panel, 2)],
+    )
 
 
-def _controls(controls: Sequence[tuple[ControlRecord, Contest]]) -> Json:
+def _exam(controls: Controls) -> Exam:
     by_kind: dict[str, list[bool]] = {kind: [] for kind in KINDS} if controls else {}
     by_lang = defaultdict(list)
     for control, contest in controls:
         if contest.outcome is not None:
-            by_kind.setdefault(control.kind, []).append(passed := passes(control.kind, contest.outcome))
+            passed = passes(control.kind, contest.outcome)
+            by_kind.setdefault(control.kind, []).append(passed)
             by_lang[control.lang or "unstated"].append(passed)
-    everything = [passed for own in by_kind.values() for passed in own]
-    return {
-        "trusted": is_trusted(
-            {control.kind: by_kind.get(control.kind, []) for control, _ in controls}, len(controls) - len(everything)
-        ),
-        "overall": _passed(everything) | {"missing": len(controls) - len(everything)},
-        "controls": {kind: _passed(own) for kind, own in by_kind.items()},
-        "controls_by_lang": {lang: _passed(own) for lang, own in sorted(by_lang.items())},
-    }
+    everything = [passed for results in by_kind.values() for passed in results]
+    missing = len(controls) - len(everything)
+    return Exam(
+        trusted=is_trusted({control.kind: by_kind.get(control.kind, []) for control, _ in controls}, missing),
+        overall=Overall(sum(everything), mean_of(everything), missing),
+        controls={kind: Passed(sum(results), mean_of(results)) for kind, results in by_kind.items()},
+        controls_by_lang={lang: Passed(sum(results), mean_of(results)) for lang, results in sorted(by_lang.items())},
+    )
 
 
-def _passed(results: Sequence[bool]) -> Json:
-    return {"passed": sum(results), **figure(bounded_mean(results))}
-
-
-def _first_shown_won(contests: Sequence[Contest]) -> Json:
+def _first_shown_won(contests: Sequence[Contest]) -> Estimate:
     """For each unit, the share of the picks that went to the answer shown first. With no bias it is a half."""
     shares = []
     for contest in contests:
-        verdicts = [verdict for own in contest.by_judge for verdict in own or ()]
+        verdicts = [verdict for by_turn in contest.by_judge for verdict in by_turn or ()]
         if picks := [pick for v in verdicts for pick in (v.orders[0], 1 - v.orders[1]) if pick != TIE]:
             shares.append(sum(picks) / len(picks))
-    return figure(bounded_mean(shares))
+    return mean_of(shares)
 
 
-def _agreement(contests: Sequence[Contest], first: int, second: int) -> Json:
+def _agreement(contests: Sequence[Contest], first: int, second: int) -> Agreement:
     outcomes = ((contest.of_judge(first).outcome, contest.of_judge(second).outcome) for contest in contests)
-    return asdict(agreement([(one, other) for one, other in outcomes if one is not None and other is not None]))
+    return agreement([(one, other) for one, other in outcomes if one is not None and other is not None])
 
 
-def _sent(run: Run, results: UsedResults, judge: int) -> Json:
-    """The parameters of a judge's last call, which it may have had to adapt."""
-    keys = (
-        key
-        for record in run.sets.values()
-        for own in record.scores.values()
-        for ks in own.values()
-        for key in ks[judge]
-    )
-    replies = [reply for key in keys if isinstance(reply := results[key], Reply)]
-    return replies[-1].setup if replies else {}
+def _sent(sets: Sequence[SetJudgements], judge: int) -> dict[str, object]:
+    sent = {}
+    for judged in sets:
+        for by_item in judged.record.scores.values():
+            for result in (judged.results[key] for by_judge in by_item.values() for key in by_judge[judge]):
+                if isinstance(result, Reply):
+                    sent = result.setup
+    return sent

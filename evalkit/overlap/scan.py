@@ -13,6 +13,7 @@ from typing import Any
 
 from evalkit.errors import EvalkitError, InputError, Stopped
 from evalkit.overlap.corpus import Block, read_blocks
+from evalkit.overlap.figures import Match, Overlap, Place, RunLength
 from evalkit.overlap.ngrams import Index, TestItem
 from evalkit.stats.intervals import proportion
 
@@ -21,14 +22,14 @@ _BLOCKS_WITHOUT_WORKERS = 4
 
 
 @dataclass
-class Tally:
+class Found:
     documents: int = 0
     # By size; and by size and item, with the first match.
     matching: Counter[int] = field(default_factory=Counter)
     counts: Counter[tuple[int, int]] = field(default_factory=Counter)
-    first: dict[tuple[int, int], dict[str, Any]] = field(default_factory=dict)
+    first: dict[tuple[int, int], Place] = field(default_factory=dict)
 
-    def add(self, later: "Tally") -> None:
+    def add(self, later: "Found") -> None:
         self.documents += later.documents
         self.matching.update(later.matching)
         self.counts.update(later.counts)
@@ -41,50 +42,51 @@ class Scanner:
     index: Index
     fields: Sequence[str]
 
-    def scan(self, blocks: Iterable[Block]) -> Tally:
-        total = Tally()
+    def scan(self, blocks: Iterable[Block]) -> Found:
+        total = Found()
         for block in blocks:
             total.add(self._scan_block(block))
         return total
 
-    def _scan_block(self, block: Block) -> Tally:
+    def _scan_block(self, block: Block) -> Found:
         numbered = list(block.documents(self.fields))
-        tally, found = Tally(len(numbered)), set()
+        found_here, found = Found(len(numbered)), set()
         matches = self.index.search([text for _, text in numbered])
         for document, start, length, owners in sorted(matches, key=lambda match: match[:3]):
             row, text = numbered[document]
             for owner in owners:
                 found.add((document, owner))
-                if owner not in tally.first:
+                if owner not in found_here.first:
                     passage = self.index.passage(text, start, length)
-                    tally.first[owner] = {"file": str(block.path), "row": row, "passage": passage}
-        tally.counts.update(owner for _, owner in found)
-        tally.matching.update(size for _, size in {(document, size) for document, (size, _) in found})
-        return tally
+                    found_here.first[owner] = Place(str(block.path), row, passage)
+        found_here.counts.update(owner for _, owner in found)
+        found_here.matching.update(size for _, size in {(document, size) for document, (size, _) in found})
+        return found_here
 
 
 def find_overlap(
     files: Sequence[Path], items: Sequence[TestItem], sizes: Sequence[int], fields: Sequence[str], ray: Any = None
-) -> dict[str, Any]:
-    scanner, total = Scanner(Index(items, sizes), fields), Tally()
-    for tally in _on_cluster(ray, scanner, files) if ray else _on_all_cores(scanner, files):
-        total.add(tally)
+) -> Overlap:
+    scanner, total = Scanner(Index(items, sizes), fields), Found()
+    for found_here in _on_cluster(ray, scanner, files) if ray else _on_all_cores(scanner, files):
+        total.add(found_here)
     if not total.documents:
         raise InputError("The corpus holds no documents.")
     results = []
     for size in sizes:
         matches = [
-            {"id": item.id, "documents": total.counts[size, number], **total.first[size, number]}
+            Match(item.id, total.counts[size, number], total.first[size, number])
             for number, item in enumerate(items)
             if (size, number) in total.first
         ]
         rate = proportion(len(matches), len(items))
+        documents = total.matching[size]
         results.append(
-            {"n": size, "items": len(matches), "item_rate": rate.mean, "low": rate.low, "high": rate.high}
-            | {"documents": total.matching[size], "document_rate": total.matching[size] / total.documents}
-            | {"matches": matches}
+            RunLength(
+                size, len(matches), rate.mean, rate.low, rate.high, documents, documents / total.documents, matches
+            )
         )
-    return {"items": len(items), "documents": total.documents, "files": len(files), "results": results}
+    return Overlap(len(items), total.documents, len(files), results)
 
 
 _in_worker: list[Scanner] = []
@@ -94,15 +96,15 @@ def _keep_in_worker(scanner: Scanner) -> None:
     _in_worker.append(scanner)
 
 
-def _scan_in_worker(block: Block) -> Tally:
+def _scan_in_worker(block: Block) -> Found:
     return _in_worker[0].scan([block])
 
 
-def _on_all_cores(scanner: Scanner, files: Sequence[Path]) -> Iterator[Tally]:
+def _on_all_cores(scanner: Scanner, files: Sequence[Path]) -> Iterator[Found]:
     blocks = chain.from_iterable(map(read_blocks, files))
     yield scanner.scan(islice(blocks, _BLOCKS_WITHOUT_WORKERS))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else multiprocessing.cpu_count()
-    pending: deque[Future[Tally]] = deque()
+    pending: deque[Future[Found]] = deque()
     try:
         with ProcessPoolExecutor(cores, initializer=_keep_in_worker, initargs=(scanner,)) as pool:
             for block in blocks:
@@ -115,7 +117,7 @@ def _on_all_cores(scanner: Scanner, files: Sequence[Path]) -> Iterator[Tally]:
         raise Stopped("A scanning process was killed, perhaps for lack of memory.") from None
 
 
-def _scan_file(scanner: Scanner, path: Path, folder: Path) -> Tally | EvalkitError:
+def _scan_file(scanner: Scanner, path: Path, folder: Path) -> Found | EvalkitError:
     os.chdir(folder)
     try:
         return scanner.scan(read_blocks(path))
@@ -123,7 +125,7 @@ def _scan_file(scanner: Scanner, path: Path, folder: Path) -> Tally | EvalkitErr
         return error
 
 
-def _on_cluster(ray: Any, scanner: Scanner, files: Sequence[Path]) -> Iterator[Tally]:
+def _on_cluster(ray: Any, scanner: Scanner, files: Sequence[Path]) -> Iterator[Found]:
     """Ray runs a file again if its worker dies."""
     shared, scan = ray.put(scanner), ray.remote(_scan_file)
     for result in map(ray.get, [scan.remote(shared, path, Path.cwd()) for path in files]):

@@ -2,38 +2,57 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import asdict
+from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
 from evalkit.errors import InputError
 from evalkit.rank.votes import RecordedVote
-from evalkit.stats.agreement import agreement, krippendorff_alpha
+from evalkit.serialise import INLINE
+from evalkit.stats.agreement import Agreement, agreement, krippendorff_alpha
 from evalkit.stats.pairs import majority, outcome_of, plurality
 from evalkit.stats.ratings import Game
-from evalkit.stats.tallies import Json, Played, compare, ratings
+from evalkit.stats.tallies import PairResult, Played, Rating, compare, ratings
 
 
-def summarise_votes(votes: Sequence[RecordedVote], human: Sequence[RecordedVote] | None = None) -> Json:
+@dataclass(frozen=True)
+class RankedPair(PairResult):
+    # Over the questions, with its standard error, as AlpacaEval reports it.
+    mean_preference: float
+    preference_error: float | None
+
+
+@dataclass(frozen=True)
+class HumanAgreement:
+    with_plurality: Agreement = field(metadata=INLINE)
+    # Among the people.
+    alpha: float | None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    pairs: list[RankedPair]
+    ratings: list[Rating]
+    agreement: HumanAgreement | None
+
+
+def rank_votes(votes: Sequence[RecordedVote], human: Sequence[RecordedVote] | None = None) -> Ranking:
     units: dict[tuple[str, str], dict[str, list[RecordedVote]]] = defaultdict(lambda: defaultdict(list))
     for vote in votes:
         units[vote.a, vote.b][vote.question].append(vote)
-    pairs = compare({pair: [_played(own) for own in units[pair].values()] for pair in sorted(units)})
-    for pair in pairs:
-        preferences = ([vote.preference for vote in own] for own in units[pair["a"], pair["b"]].values())
-        means = list(map(fmean, preferences))
-        pair["mean_preference"] = fmean(means)
-        pair["preference_error"] = stdev(means) / len(means) ** 0.5 if len(means) > 1 else None
-    summary: Json = {
-        "pairs": pairs,
-        "ratings": ratings([Game(vote.question, vote.a, vote.b, vote.preference) for vote in votes]),
-        "agreement": None,
-    }
-    if human is not None:
-        ours, theirs = _by_turn(votes), _by_turn(human)
-        if not (shared := [(plurality(ours[place]), plurality(theirs[place])) for place in ours if place in theirs]):
-            raise InputError("The two files have no question with the same pair of models in common.")
-        summary["agreement"] = asdict(agreement(shared)) | {"alpha": krippendorff_alpha(theirs.values())}
-    return summary
+    pairs = []
+    for result in compare({pair: list(map(_played, units[pair].values())) for pair in sorted(units)}):
+        means = [fmean(vote.preference for vote in cast) for cast in units[result.a, result.b].values()]
+        error = stdev(means) / len(means) ** 0.5 if len(means) > 1 else None
+        pairs.append(RankedPair(**vars(result), mean_preference=fmean(means), preference_error=error))
+    rated = ratings([Game(vote.question, vote.a, vote.b, vote.preference) for vote in votes])
+    return Ranking(pairs, rated, None if human is None else _agreement(votes, human))
+
+
+def _agreement(votes: Sequence[RecordedVote], human: Sequence[RecordedVote]) -> HumanAgreement:
+    ours, theirs = _by_turn(votes), _by_turn(human)
+    if not (shared := [(plurality(ours[place]), plurality(theirs[place])) for place in ours if place in theirs]):
+        raise InputError("The two files have no question with the same pair of models in common.")
+    return HumanAgreement(agreement(shared), krippendorff_alpha(theirs.values()))
 
 
 def _by_turn(votes: Sequence[RecordedVote]) -> dict[Hashable, list[float]]:

@@ -1,7 +1,7 @@
 """Templates, and keeping text from users and models as text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -30,6 +30,10 @@ class Table:
     def __bool__(self) -> bool:
         return bool(self.rows)
 
+    @classmethod
+    def of_columns(cls, columns: Mapping[str, Sequence[object]]) -> "Table":
+        return cls(list(columns), list(zip(*columns.values(), strict=True)))
+
     def markdown(self) -> str:
         header, *rows = (f"| {' | '.join(markdown_text(str(c)) for c in row)} |" for row in [self.header, *self.rows])
         return "\n".join([header, "|---" * len(self.header) + "|", *rows])
@@ -40,6 +44,9 @@ class Verbatim:
     """Markdown that we wrote ourselves."""
 
     source: str
+
+    def __bool__(self) -> bool:
+        return bool(self.source)
 
 
 def code(text: str) -> Verbatim:
@@ -57,7 +64,7 @@ def _as_markdown(value: Any) -> str:
 @cache
 def _environment(markdown: bool) -> Environment:
     environment = Environment(
-        loader=PackageLoader("evalkit.report"),
+        loader=PackageLoader("evalkit", "."),
         autoescape=not markdown,
         finalize=_as_markdown if markdown else None,
         undefined=StrictUndefined,
@@ -70,7 +77,18 @@ def _environment(markdown: bool) -> Environment:
     return environment
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
+    """`template` is a path within the package, such as `judge/head_to_head.md`."""
     markdown = template.endswith(".md")
     text = _environment(markdown).get_template(f"{template}.jinja").render(values)
     return re.sub(r"\n{3,}", "\n\n", text.replace(" \n", "\n")).strip() + "\n" if markdown else text
+
+
+def section(template: str, **values: object) -> Verbatim:
+    """A part of a page, to be put into another template."""
+    return Verbatim(render(template, **values).strip())
+
+
+def blocks(*parts: Table | Verbatim) -> Verbatim:
+    """Those that are not empty, one below the other."""
+    return Verbatim("\n\n".join(_as_markdown(part) for part in parts if part))

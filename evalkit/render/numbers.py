@@ -1,6 +1,9 @@
 """How figures are written."""
 
-from evalkit.stats.tallies import Json
+from collections.abc import Mapping
+
+from evalkit.stats.intervals import Estimate
+from evalkit.stats.tallies import Tally
 
 NONE = "–"
 
@@ -9,47 +12,56 @@ def number(value: float | None, style: str = ".2f") -> str:
     return NONE if value is None else format(value, style).replace("-", "−")
 
 
-def interval(figure: Json | None, style: str = ".2f", middle: str = "mean") -> str:
-    if not figure or figure[middle] is None:
+def interval(estimate: Estimate | None, style: str = ".2f") -> str:
+    if estimate is None or estimate.mean is None:
         return NONE
-    value = number(figure[middle], style)
-    return (
-        value
-        if figure["low"] is None
-        else f"{value} ({number(figure['low'], style)} to {number(figure['high'], style)})"
-    )
+    if estimate.low is None:
+        return number(estimate.mean, style)
+    return f"{number(estimate.mean, style)} ({number(estimate.low, style)} to {number(estimate.high, style)})"
 
 
-def win_rate(tally: Json) -> str:
-    return interval(tally, ".0%", "win_rate")
+def win_rate(tally: Tally) -> str:
+    return interval(tally.rate, ".0%")
 
 
-def record(tally: Json) -> str:
-    return f"{tally['wins']}–{tally['ties']}–{tally['losses']}"
+def record(tally: Tally) -> str:
+    return f"{tally.wins}–{tally.ties}–{tally.losses}"
+
+
+def and_missing(missing: int) -> str:
+    return f", {missing} missing" if missing else ""
 
 
 def p_value(p: float | None) -> str:
-    return NONE if p is None else "<0.00001" if p < 1e-5 else f"{p:.2g}" if p >= 1e-4 else f"{p:.5f}"
+    if p is None:
+        return NONE
+    if p < 1e-5:
+        return "<0.00001"
+    return f"{p:.2g}" if p >= 1e-4 else f"{p:.5f}"
 
 
-def score(figure: Json | None, usual_n: int | None = None) -> str:
+def score(estimate: Estimate | None, missing: int = 0, usual_n: int | None = None) -> str:
     """With its n, unless the table gives that, and with what is missing."""
-    if not figure or not (figure["n"] or figure.get("missing")):
+    if estimate is None or not (estimate.n or missing):
         return "n/a"
-    notes = [f"n={figure['n']}"] * (figure["n"] != usual_n) + [f"{figure.get('missing')} missing"] * bool(
-        figure.get("missing")
-    )
-    return ", ".join([interval(figure), *notes])
+    size = "" if estimate.n == usual_n else f", n={estimate.n}"
+    return interval(estimate) + size + and_missing(missing)
 
 
-def count(part: int | None, whole: int, rate: Json | None = None) -> str:
+def count(part: int | None, whole: int, rate: Estimate | None = None) -> str:
     if part is None or not whole:
         return NONE
-    return f"{part}/{whole}" + (f" ({rate['low']:.0%} to {rate['high']:.0%})" if rate else "")
+    return f"{part}/{whole} ({rate.low:.0%} to {rate.high:.0%})" if rate else f"{part}/{whole}"
+
+
+def causes(counts: Mapping[str, int]) -> str:
+    return "; ".join(f"{cause} ({n})" for cause, n in counts.items())
 
 
 def plural(n: int, noun: str) -> str:
-    return f"{n:,} {noun if n == 1 else noun[:-1] + 'ies' if noun.endswith('y') else noun + 's'}"
+    if n == 1:
+        return f"1 {noun}"
+    return f"{n:,} {noun[:-1]}ies" if noun.endswith("y") else f"{n:,} {noun}s"
 
 
 def size(n_bytes: int) -> str:
@@ -57,4 +69,14 @@ def size(n_bytes: int) -> str:
 
 
 def dollars(usd: float | None) -> str:
-    return "unknown" if usd is None else f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"
+    if usd is None:
+        return "unknown"
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"
+
+
+def label(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def shortened(text: str, limit: int = 160) -> str:
+    return text if len(text) <= limit else text[:limit] + "…"

@@ -1,70 +1,96 @@
-"""Replies from every arm, each with its own history."""
+"""Asking every arm for its replies, each with its own history."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from evalkit.calls import Generate, Message, Recorded, Sampling
+from evalkit.calls import Failure, Generate, Message, Recorded, Sampling
 from evalkit.models.file.backend import File
-from evalkit.replies.transcript import Transcript, Transcripts, shared_system
+from evalkit.replies.recorded import recorded_replies
+from evalkit.replies.transcript import ArmTranscripts, Transcript, Transcripts
 from evalkit.runner.jobs import Again, Job, Model, Task
+from evalkit.runner.runner import Runner
+from evalkit.store import Store
+from evalkit.study.prompts import Item
 from evalkit.study.spec import Study
 
+# By set and arm. Each task's jobs are by item.
+ReplyTasks = dict[tuple[str, str], Task[str, Transcript]]
 
-class Generation:
-    def __init__(self, study: Study) -> None:
-        self.study = study
-        self.transcripts: Transcripts = {
-            name: {arm: {item.id: Transcript(item) for item in prompts.items} for arm in study.arms_of(name)}
-            for name, prompts in study.sets.items()
-        }
 
-    def tasks(self, arm: str, model: Model) -> Iterator[Task]:
-        for name, by_arm in self.transcripts.items():
-            if arm not in by_arm:
-                continue
-            items = self.study.sets[name].items
-            if isinstance(model.backend, File):
-                jobs = _recorded(by_arm[arm], model.backend.replies(name, items))
-            else:
-                jobs = self._conversations(name, arm)
-            yield Task("generate", f"{arm} on {name}", model, jobs, sum(len(item.turns) for item in items))
-
-    def unmatched(self, models: Mapping[str, Model]) -> dict[str, dict[str, list[str]]]:
-        """By set and arm, the settings that are known beforehand not to apply."""
-        gaps = {
-            name: {
-                arm: found
-                for arm in by_arm
-                if (found := models[arm].backend.unmatched(self.study.spec.sets[name].settings.sampling))
+def reply_tasks(study: Study, arm: str, model: Model) -> ReplyTasks:
+    tasks = {}
+    for name, prompts in study.sets.items():
+        if arm not in study.arms_of(name):
+            continue
+        if isinstance(model.backend, File):
+            recorded = recorded_replies(model.backend, name, prompts.items)
+            jobs = {item.id: _replay(item, recorded[item.id]) for item in prompts.items}
+        else:
+            sampling, arms_system = study.spec.sets[name].settings.sampling, study.spec.arms[arm].system
+            jobs = {
+                item.id: _converse(item, [study.shared_system(name, item), arms_system], sampling)
+                for item in prompts.items
             }
-            for name, by_arm in self.transcripts.items()
-        }
-        return {name: by_arm for name, by_arm in gaps.items() if by_arm}
-
-    def _conversations(self, name: str, arm: str) -> Iterator[Job]:
-        spec = self.study.spec
-        sampling = spec.sets[name].settings.sampling
-        for transcript in self.transcripts[name][arm].values():
-            systems = [shared_system(self.study, name, transcript.item), spec.arms[arm].system]
-            yield _converse(transcript, "\n\n".join(filter(None, systems)), sampling)
+        turns = sum(len(item.turns) for item in prompts.items)
+        tasks[name, arm] = Task("generate", f"{arm} on {name}", model, jobs, turns)
+    return tasks
 
 
-def _converse(transcript: Transcript, system: str, sampling: Sampling) -> Job:
+def _converse(item: Item, systems: Sequence[str | None], sampling: Sampling) -> Job[Transcript]:
+    system = "\n\n".join(filter(None, systems))
     history = [Message("system", system)] if system else []
-    for turn in transcript.item.turns:
+    transcript = Transcript(item)
+    for turn in item.turns:
         history.append(Message("user", turn.message))
         request = Generate(tuple(history), sampling)
         key, result = yield request
         if transcript.lacks_history(result):
             key, result = yield Again(request)
-        if not transcript.add(key, result):
-            return
+        transcript = transcript.then(key, result)
+        if transcript.stopped_by:
+            break
         history.append(Message("assistant", transcript.replies[-1].text))
+    return transcript
 
 
-def _recorded(transcripts: Mapping[str, Transcript], replies: Mapping[str, Sequence[Recorded]]) -> Iterator[Job]:
-    def replay(item_id: str) -> Job:
-        for reply in replies[item_id]:
-            if not transcripts[item_id].add(*(yield reply)):
-                return
+def _replay(item: Item, replies: Sequence[Recorded]) -> Job[Transcript]:
+    transcript = Transcript(item)
+    for reply in replies:
+        transcript = transcript.then(*(yield reply))
+        if transcript.stopped_by:
+            break
+    return transcript
 
-    return map(replay, transcripts)
+
+def by_set(study: Study, answered: Mapping[tuple[str, str], ArmTranscripts]) -> Transcripts:
+    """An arm that was not asked has transcripts with no reply."""
+    return {
+        name: {
+            arm: answered.get((name, arm)) or {item.id: Transcript(item) for item in prompts.items}
+            for arm in study.arms_of(name)
+        }
+        for name, prompts in study.sets.items()
+    }
+
+
+def known_gaps(study: Study, runner: Runner) -> dict[str, dict[str, list[str]]]:
+    """By set and arm, the settings that are known beforehand not to apply."""
+    gaps: dict[str, dict[str, list[str]]] = {}
+    for name, entry in study.spec.sets.items():
+        for arm in study.arms_of(name):
+            model = runner.open(study.spec.arms[arm], chat=True)
+            if found := model.backend.unmatched(entry.settings.sampling):
+                gaps.setdefault(name, {})[arm] = found
+    return gaps
+
+
+def overflows(study: Study, transcripts: Transcripts, store: Store) -> Iterator[str]:
+    """The first on each set for each local arm. They are stored, so the runner does not count them as failures."""
+    for name, by_arm in transcripts.items():
+        for arm, by_item in by_arm.items():
+            if not study.spec.arms[arm].can.verified:
+                continue
+            for transcript in by_item.values():
+                if transcript.stopped_by and isinstance(failure := store.results.get(transcript.keys[-1]), Failure):
+                    place = f"'{transcript.item.id}' of {name}, turn {len(transcript.keys)}"
+                    yield f"{arm} cannot answer {place}: {failure.message}. Raise the context or cut 'max_tokens'."
+                    break

@@ -2,26 +2,57 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from evalkit.detectors import inspect
+from evalkit.detectors import Inspection, inspect
 from evalkit.detectors.findings import evidence
 from evalkit.readers.replies import read_replies, row_language
 
 _REMEMBERED_TURNS = 50
 
 
-def check(path: Path, lang: str | None = None) -> Iterator[dict[str, Any]]:
+@dataclass(frozen=True)
+class Checked:
+    id: str
+    arm: str | None
+    turn: int
+    text: str
+    inspection: Inspection
+
+    def row(self) -> dict[str, object]:
+        """For --json."""
+        findings = self.inspection.findings
+        return {
+            "id": self.id,
+            **({"arm": self.arm} if self.arm else {}),
+            "turn": self.turn,
+            "flags": self.inspection.flags,
+            "language": self.inspection.language.found,
+            "language_share": self.inspection.language.share,
+            "findings": [vars(finding) | {"evidence": evidence(self.text, finding)} for finding in findings],
+        }
+
+    def lines(self) -> Iterator[str]:
+        """One for each flag, with its first finding."""
+        place = f"{self.arm} {self.id}" if self.arm else self.id
+        if self.turn > 1:
+            place += f", turn {self.turn}"
+        for finding in {finding.flag: finding for finding in reversed(self.inspection.findings)}.values():
+            yield f"{place}: {finding.flag} ({finding.kind}): {evidence(self.text, finding)}"
+
+
+def check(path: Path, lang: str | None = None) -> Iterator[Checked]:
     """`lang` is for the rows that name none. A conversation's turns must follow one another."""
     earlier: deque[str] = deque(maxlen=_REMEMBERED_TURNS)
-    conversation = None
+    previous = None
     for reply in read_replies(path):
         row = reply.row
         item_id = row.id() or str(reply.position)
-        if conversation != (conversation := (row.label("set"), row.label("arm"), item_id)) or reply.turn == 1:
+        conversation = row.label("set"), row.label("arm"), item_id
+        if conversation != previous or reply.turn == 1:
             earlier.clear()
-        context = row.label("context")
+        previous, context = conversation, row.label("context")
         inspection = inspect(
             reply.text,
             row_language(row) or lang,
@@ -31,12 +62,4 @@ def check(path: Path, lang: str | None = None) -> Iterator[dict[str, Any]]:
             earlier=earlier,
         )
         earlier.append(reply.text)
-        yield {
-            "id": item_id,
-            **({"arm": arm} if (arm := row.label("arm")) else {}),
-            "turn": reply.turn,
-            "flags": inspection.flags,
-            "language": inspection.language.found,
-            "language_share": inspection.language.share,
-            "findings": [vars(found) | {"evidence": evidence(reply.text, found)} for found in inspection.findings],
-        }
+        yield Checked(item_id, row.label("arm"), reply.turn, reply.text, inspection)

@@ -1,166 +1,170 @@
-"""One arm's figures on one set. A prompt, or a whole conversation, is always the unit."""
+"""A set's figures that need no judge. A prompt, or a whole conversation, is always the unit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from statistics import fmean, median
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median
 
-from evalkit.calls import Reply
 from evalkit.detectors import FLAGS
 from evalkit.detectors.spelling import checkable_words
-from evalkit.judge.judgements import SetFindings, TurnScore
-from evalkit.replies.transcript import Transcript
-from evalkit.stats.intervals import bounded_mean, ratio
-from evalkit.stats.tallies import Json, figure
-from evalkit.study.prompts import Item, Turn
+from evalkit.replies.matching import dropped_history, not_matched
+from evalkit.replies.record import ArmTurn, SetReplies, Splits
+from evalkit.runner.missing import counted
+from evalkit.serialise import INLINE
+from evalkit.stats.figures import Difference, Values, differences, mean_of, rounded, unit_means
+from evalkit.stats.intervals import Estimate, ratio
+from evalkit.stats.pairs import MIN_TESTABLE
+from evalkit.study.spec import Settings
+from evalkit.text import digest
 
 RATES = (*FLAGS, "collapses", "in_language", "facts")
 COMMONEST_WORDS = 10
 
-# By item.
-Values = dict[str, float]
+
+@dataclass(frozen=True)
+class Counts:
+    replies: int
+    missing: int
+    in_language: int | None
+    language_checked: int
+    language_undetermined: int
+    collapses: int
 
 
 @dataclass(frozen=True)
-class Observed:
-    """One turn. `marks` has each rate that applies to it."""
+class Facts:
+    passed: int
+    n: int
+    # Replies on which a pattern took too long.
+    undecided: int
 
-    item: Item
-    # The id of the first item that asks the same.
+
+@dataclass(frozen=True)
+class Rate:
+    estimate: Estimate = field(metadata=INLINE)
+    # The replies that it should cover, and how many of those it does not.
+    replies_due: int
+    unknown: int
+
+
+@dataclass(frozen=True)
+class UnknownWords:
+    rate: Estimate = field(metadata=INLINE)
+    commonest: dict[str, int]
+
+
+@dataclass(frozen=True)
+class ArmFigures(Counts):
+    flags: dict[str, int]
+    facts: Facts
+    rates: dict[str, Rate]
+    median_length: float | None
+    unknown_words: dict[str, UnknownWords]
+    by_category: dict[str, Counts]
+    by_lang: dict[str, Counts]
+    by_turn: dict[str, Counts]
+    dropped_history: int
+
+
+@dataclass(frozen=True)
+class PromptSource:
+    source: str
+    version: str | None
+    hash: str
+
+
+@dataclass(frozen=True)
+class ReplyFigures:
     unit: str
-    number: int
-    reply: Reply | None
-    marks: dict[str, bool]
-    scores: list[TurnScore]
-
-    @property
-    def turn(self) -> Turn:
-        return self.item.turns[self.number - 1]
-
-
-def _marks(transcript: Transcript, index: int) -> dict[str, bool]:
-    turn, inspection = transcript.item.turns[index], transcript.inspections[index]
-    flags = inspection.flags
-    marks = {flag: flag in flags for flag in FLAGS} | {"collapses": "loop" in flags or "corrupt" in flags}
-    if turn.lang and inspection.language.found != "unchecked":
-        marks["undetermined"] = inspection.language.found == "undetermined" and not marks["empty"]
-        if not marks["undetermined"]:
-            marks["in_language"] = not (marks["wrong_language"] or marks["empty"])
-    else:
-        del marks["wrong_language"]
-    if (facts := transcript.facts[index]) is not None:
-        marks["facts"] = facts
-    return marks
+    n: int
+    repeats: int
+    turns: int
+    descriptive: bool
+    prompts: PromptSource
+    settings: Settings
+    not_matched: dict[str, list[str]]
+    arms: dict[str, ArmFigures]
+    missing_causes: dict[str, dict[str, int]]
+    differences: list[Difference]
 
 
-def observe(findings: SetFindings, arm: str) -> "Observations":
-    turns = []
-    for item_id, transcript in findings.transcripts[arm].items():
-        scores = findings.scores[arm][item_id] if findings.scores else []
-        for index in range(len(transcript.item.turns)):
-            reply = transcript.replies[index] if index < len(transcript.replies) else None
-            marks = _marks(transcript, index) if reply else {}
-            scored = [score for score in scores if score.turn == index + 1]
-            turns.append(Observed(transcript.item, findings.units[item_id], index + 1, reply, marks, scored))
-    return Observations(turns, list(findings.rubric.criteria) if findings.scores else [])
+def reply_figures(replies: SetReplies, unknown_words: Mapping[str, Sequence[str]]) -> ReplyFigures:
+    spec, prompts = replies.study.spec.sets[replies.name], replies.study.sets[replies.name]
+    turns = max(len(item.turns) for item in prompts.items)
+    n = len(set(replies.units.values()))
+    rates = {arm: {name: _rate_values(replies.turns[arm], name) for name in RATES} for arm in replies.arms}
+    return ReplyFigures(
+        unit="conversation" if turns > 1 else "prompt",
+        n=n,
+        repeats=len(prompts.items) - n,
+        turns=turns,
+        descriptive=n < MIN_TESTABLE,
+        prompts=PromptSource(spec.prompts, prompts.version, digest(prompts.items, spec.system)[:8]),
+        settings=spec.settings,
+        not_matched=not_matched(replies),
+        arms={arm: _arm(replies, arm, rates[arm], unknown_words) for arm in replies.arms},
+        missing_causes={"replies": counted(replies.missing())},
+        differences=differences("rate", 1, rates, replies.pairs),
+    )
 
 
-@dataclass
-class Observations:
-    turns: Sequence[Observed]
-    criteria: Sequence[str]
-
-    @cached_property
-    def rates(self) -> dict[str, Values]:
-        return {name: _by_item((t.unit, t.marks[name]) for t in self.turns if name in t.marks) for name in RATES}
-
-    @cached_property
-    def scores(self) -> dict[str, Values]:
-        return {name: self._scores(name, only_in_language=False) for name in self.criteria}
-
-    def _scores(self, name: str, only_in_language: bool) -> Values:
-        return _by_item(
-            (turn.unit, score.score)
-            for turn in self.turns
-            for score in turn.scores
-            if score.criterion == name and score.score is not None and (score.in_language or not only_in_language)
-        )
-
-    def _count(self, name: str) -> int:
-        return sum(turn.marks.get(name, False) for turn in self.turns)
-
-    def _score_figure(self, name: str) -> Json:
-        due = {turn.unit for turn in self.turns for score in turn.scores if score.criterion == name}
-        return _on_scale(self.scores[name]) | {"missing": len(due) - len(self.scores[name])}
-
-    def _rate_figure(self, name: str) -> Json:
-        due = self.turns
-        if name == "facts":
-            due = [turn for turn in due if turn.turn.expect]
-        elif name in ("in_language", "wrong_language"):
-            due = [turn for turn in due if turn.turn.lang]
-        unknown = sum(name not in turn.marks for turn in due)
-        return figure(bounded_mean(list(self.rates[name].values()))) | {"replies_due": len(due), "unknown": unknown}
-
-    def brief(self) -> Json:
-        checked = sum("in_language" in turn.marks for turn in self.turns)
-        overall = _by_item(pair for values in self.scores.values() for pair in values.items())
-        return {
-            "replies": sum(turn.reply is not None for turn in self.turns),
-            "missing": sum(turn.reply is None for turn in self.turns),
-            "in_language": self._count("in_language") if checked else None,
-            "language_checked": checked,
-            "language_undetermined": self._count("undetermined"),
-            "collapses": self._count("collapses"),
-            "scores": {name: self._score_figure(name) for name in self.criteria},
-            "mean": _on_scale(overall) if self.criteria else None,
-        }
-
-    def full(self, unknown_words: dict[str, list[str]]) -> Json:
-        figures = self.brief()
-        for name, score in figures["scores"].items():
-            score["in_language"] = _on_scale(self._scores(name, only_in_language=True))
-        lengths = [len(turn.reply.text) for turn in self.turns if turn.reply]
-        return figures | {
-            "flags": {flag: self._count(flag) for flag in FLAGS},
-            "facts": {
-                "passed": self._count("facts"),
-                "n": sum("facts" in turn.marks for turn in self.turns),
-                "undecided": sum(bool(t.reply and t.turn.expect) and "facts" not in t.marks for t in self.turns),
-            },
-            "rates": {name: self._rate_figure(name) for name in RATES},
-            "median_length": median(lengths) if lengths else None,
-            "unknown_words": {lang: self._unknown(lang, set(words)) for lang, words in unknown_words.items()},
-            "by_category": self._split(lambda turn: turn.item.category),
-            "by_lang": self._split(lambda turn: turn.turn.lang),
-            "by_turn": self._split(lambda turn: turn.number) if any(turn.number > 1 for turn in self.turns) else {},
-        }
-
-    def _split(self, label: Callable[[Observed], Hashable]) -> dict[str, Json]:
-        groups = defaultdict(list)
-        for turn in self.turns:
-            groups[label(turn)].append(turn)
-        return {str(name): Observations(turns, self.criteria).brief() for name, turns in groups.items() if name}
-
-    def _unknown(self, lang: str, unknown: set[str]) -> Json:
-        """Over the replies that are in the dictionary's language."""
-        written: dict[str, list[str]] = defaultdict(list)
-        for turn in self.turns:
-            if turn.reply and turn.turn.lang == lang and turn.marks.get("in_language", True):
-                written[turn.unit] += checkable_words(turn.reply.text)
-        strange = [[word for word in words if word in unknown] for words in written.values()]
-        rate = figure(ratio([len(words) for words in strange], [len(words) for words in written.values()], True))
-        commonest = Counter(word for words in strange for word in words).most_common(COMMONEST_WORDS)
-        return rate | {"high": rate["high"] and min(1, rate["high"]), "commonest": dict(commonest)}
+def _arm(replies: SetReplies, arm: str, rates: dict[str, Values], unknown: Mapping[str, Sequence[str]]) -> ArmFigures:
+    turns = replies.turns[arm]
+    splits = Splits.of(turns)
+    lengths = [len(turn.reply.text) for turn in turns if turn.reply]
+    decided = sum("facts" in turn.marks for turn in turns)
+    with_facts = sum(bool(turn.reply and turn.asked.expect) for turn in turns)
+    return ArmFigures(
+        **vars(_counts(turns)),
+        flags={flag: _count(turns, flag) for flag in FLAGS},
+        facts=Facts(_count(turns, "facts"), decided, with_facts - decided),
+        rates={name: _rate(turns, name, values) for name, values in rates.items()},
+        median_length=median(lengths) if lengths else None,
+        unknown_words={lang: _unknown_words(turns, lang, set(words)) for lang, words in unknown.items()},
+        by_category={name: _counts(group) for name, group in splits.by_category.items()},
+        by_lang={name: _counts(group) for name, group in splits.by_lang.items()},
+        by_turn={name: _counts(group) for name, group in splits.by_turn.items()},
+        dropped_history=dropped_history(replies, arm),
+    )
 
 
-def _by_item(values: Iterable[tuple[str, float]]) -> Values:
-    grouped = defaultdict(list)
-    for item_id, value in values:
-        grouped[item_id].append(value)
-    return {item_id: fmean(own) for item_id, own in grouped.items()}
+def _count(turns: Sequence[ArmTurn], mark: str) -> int:
+    return sum(turn.marks.get(mark, False) for turn in turns)
 
 
-def _on_scale(values: Values) -> Json:
-    return figure(bounded_mean(list(values.values()), 1, 5))
+def _counts(turns: Sequence[ArmTurn]) -> Counts:
+    answered = sum(turn.reply is not None for turn in turns)
+    checked = sum("in_language" in turn.marks for turn in turns)
+    return Counts(
+        replies=answered,
+        missing=len(turns) - answered,
+        in_language=_count(turns, "in_language") if checked else None,
+        language_checked=checked,
+        language_undetermined=_count(turns, "undetermined"),
+        collapses=_count(turns, "collapses"),
+    )
+
+
+def _rate_values(turns: Sequence[ArmTurn], name: str) -> Values:
+    return unit_means((turn.unit, turn.marks[name]) for turn in turns if name in turn.marks)
+
+
+def _rate(turns: Sequence[ArmTurn], name: str, values: Values) -> Rate:
+    due = turns
+    if name == "facts":
+        due = [turn for turn in turns if turn.asked.expect]
+    elif name in ("in_language", "wrong_language"):
+        due = [turn for turn in turns if turn.asked.lang]
+    return Rate(mean_of(values.values()), len(due), sum(name not in turn.marks for turn in due))
+
+
+def _unknown_words(turns: Sequence[ArmTurn], lang: str, unknown: set[str]) -> UnknownWords:
+    """Over the replies that are in the dictionary's language."""
+    written: dict[str, list[str]] = defaultdict(list)
+    for turn in turns:
+        if turn.reply and turn.asked.lang == lang and turn.marks.get("in_language", True):
+            written[turn.unit] += checkable_words(turn.reply.text)
+    strange = [[word for word in words if word in unknown] for words in written.values()]
+    rate = rounded(ratio([len(words) for words in strange], [len(words) for words in written.values()], positive=True))
+    commonest = Counter(word for words in strange for word in words).most_common(COMMONEST_WORDS)
+    return UnknownWords(replace(rate, high=rate.high and min(1, rate.high)), dict(commonest))

@@ -1,38 +1,37 @@
 """One arm's replies to one prompt or conversation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evalkit.calls import PLANNED, Failure, Reply, Result
 from evalkit.detectors import Inspection, inspect
-from evalkit.judge.cases import Answer, Case, Question
-from evalkit.judge.masking import Mask
-from evalkit.runner.missing import DROPPED_HISTORY, FILTERED, Cause
-from evalkit.runs.record import Keys
+from evalkit.runner.missing import FILTERED, Cause
 from evalkit.study.prompts import Item
-from evalkit.study.spec import Study
+
+DROPPED_HISTORY = Cause("the server dropped history", "Raise the server's context, and run again.")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Transcript:
     item: Item
-    keys: Keys = field(default_factory=list)
-    replies: list[Reply] = field(default_factory=list)
+    # One for each turn that was reached, with or without a reply.
+    keys: tuple[str, ...] = ()
+    replies: tuple[Reply, ...] = ()
     # Why there are no more replies, if the conversation was cut short.
     stopped_by: Cause | None = None
 
-    def add(self, key: str, result: Result | None) -> bool:
-        """Whether the conversation can go on."""
-        self.keys.append(key)
+    def then(self, key: str, result: Result | None) -> "Transcript":
+        """With the next turn's result."""
+        keys = (*self.keys, key)
         if not isinstance(result, Reply):
-            self.stopped_by = Cause(result.message if isinstance(result, Failure) else "the run stopped")
+            cause = Cause(result.message if isinstance(result, Failure) else "the run stopped")
         elif result.filtered:
-            self.stopped_by = FILTERED
+            cause = FILTERED
         elif self.lacks_history(result):
-            self.stopped_by = DROPPED_HISTORY
+            cause = DROPPED_HISTORY
         else:
-            self.replies.append(result)
-        return self.stopped_by is None
+            return Transcript(self.item, keys, (*self.replies, result))
+        return replace(self, keys=keys, stopped_by=cause)
 
     def lacks_history(self, result: Result | None) -> bool:
         """Some servers cut a conversation to fit, with no error. Their count of prompt tokens then stops rising."""
@@ -75,19 +74,7 @@ class Transcript:
                 found.append(False if "echo" in inspection.flags else turn.expect.met_by(reply.text))
         return found
 
-    def masked(self, mask: Mask) -> tuple[Answer, ...]:
-        return tuple(Answer(mask(reply.text), reply.cut) for reply in self.replies)
 
-
-# By set, arm and item.
-Transcripts = dict[str, dict[str, dict[str, Transcript]]]
-
-
-def shared_system(study: Study, set_name: str, item: Item) -> str | None:
-    return "\n\n".join(filter(None, [study.spec.sets[set_name].system, item.system])) or None
-
-
-def empty_case(study: Study, set_name: str, item: Item) -> Case:
-    """All that a judge learns about an item, before any answers are put in."""
-    questions = tuple(Question(turn.prompt, turn.lang, turn.context, turn.reference) for turn in item.turns)
-    return Case(study.sets[set_name].rubric, questions, (), shared_system(study, set_name, item), item.category)
+# By item, and by set, arm and item.
+ArmTranscripts = dict[str, Transcript]
+Transcripts = dict[str, dict[str, ArmTranscripts]]

@@ -10,12 +10,12 @@ from pydantic import Field, StringConstraints
 from evalkit.disk import read_text
 from evalkit.errors import InputError, some
 from evalkit.frozen import Frozen
+from evalkit.judge.blinding import empty_case, masked
 from evalkit.judge.cases import Case
-from evalkit.judge.judgements import SetFindings
 from evalkit.judge.masking import Mask
 from evalkit.readers.rows import parse_json
 from evalkit.readers.yaml_file import Document
-from evalkit.replies.transcript import empty_case
+from evalkit.replies.record import SetReplies
 from evalkit.stats.pairs import LOSS, TIE, WIN
 from evalkit.store import Store
 from evalkit.study.load import validate
@@ -57,26 +57,29 @@ class _VoteFile(Frozen):
     votes: list[Vote]
 
 
-def pairings(findings: SetFindings) -> Iterator[Pairing]:
+def pairings(replies: SetReplies) -> Iterator[Pairing]:
     """Every pair of finished, differing answers. Which side is shown first follows from a hash of both."""
-    study, mask = findings.run.study, Mask(findings.run.study.spec.mask)
-    for item_id, item in findings.items.items():
-        case = empty_case(study, findings.name, item)
-        sides = {arm: own[item_id].masked(mask) for arm, own in findings.transcripts.items() if own[item_id].complete}
+    mask = Mask(replies.study.spec.mask)
+    for item_id, item in replies.items.items():
+        case = empty_case(replies.study, replies.name, item)
+        finished = {arm: by_item[item_id] for arm, by_item in replies.transcripts.items() if by_item[item_id].complete}
+        sides = {arm: masked(transcript, mask) for arm, transcript in finished.items()}
         # From the raw text, so that a change to the mask loses no vote.
-        raw = {arm: [reply.text for reply in findings.transcripts[arm][item_id].replies] for arm in sides}
+        raw = {arm: [reply.text for reply in transcript.replies] for arm, transcript in finished.items()}
         asked = [turn.message for turn in item.turns]
-        for pair in study.pairs(findings.arms):
-            if not sides.keys() >= set(pair):
+        for a, b in replies.pairs:
+            if a not in finished or b not in finished:
                 continue
-            name, shown = min((digest(asked, [raw[arm] for arm in order]), order) for order in (pair, pair[::-1]))
-            if (filled := replace(case, sides=tuple(sides[arm] for arm in shown))).differing_turns:
-                yield Pairing(name, findings.name, item_id, pair, shown, filled)
+            name, shown = min((digest(asked, [raw[arm] for arm in order]), order) for order in ((a, b), (b, a)))
+            filled = replace(case, sides=tuple(sides[arm] for arm in shown))
+            if filled.differing_turns:
+                yield Pairing(name, replies.name, item_id, (a, b), shown, filled)
 
 
-def in_random_order(found: Iterable[Pairing]) -> list[Pairing]:
+def in_random_order(sets: Iterable[SetReplies]) -> list[Pairing]:
     """The same order for everyone, so that any first part is a random sample on which reviewers overlap."""
-    return sorted({pairing.id: pairing for pairing in found}.values(), key=lambda pairing: digest("order", pairing.id))
+    distinct = {pairing.id: pairing for replies in sets for pairing in pairings(replies)}
+    return sorted(distinct.values(), key=lambda pairing: digest("order", pairing.id))
 
 
 def import_votes(files: Sequence[Path], current: Iterable[Pairing], store: Store) -> tuple[int, list[str]]:
@@ -102,7 +105,7 @@ def _read_votes(path: Path) -> _VoteFile:
     data = parse_json(read_text(path), path)
     if not isinstance(data, dict) or data.get("format") != VOTES_FORMAT:
         raise InputError(f"{path} is not a file of votes. Use the one that the review page's Save button makes.")
-    return validate(_VoteFile, Document(path, data, {}))
+    return validate(_VoteFile.model_validate, Document(path, data, {}))
 
 
 def stored_votes(store: Store) -> dict[str, dict[str, Vote]]:

@@ -37,9 +37,9 @@ def connect(address: str) -> Iterator[Any]:
     if ray.is_initialized():
         yield ray
         return
-    own = {"include_dashboard": False} if address == "local" else {}
+    settings = {"include_dashboard": False} if address == "local" else {}
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **settings)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
     try:
@@ -92,7 +92,7 @@ class RayExecutor:
         self._worker = ray.remote(num_cpus=each, num_gpus=int(bool(gpus)))(Worker)
 
     def __call__(self, feeds: Mapping[Model, Feed]) -> Executed:
-        local = {model: feed for model, feed in feeds.items() if model.backend.spec.local}
+        local = {model: feed for model, feed in feeds.items() if model.spec.can.ray}
         if local:
             slots = [_Slot(self._worker.remote()) for _ in range(self.count)]
             try:
@@ -120,9 +120,7 @@ class RayExecutor:
             except (self.ray.exceptions.RayActorError, self.ray.exceptions.OutOfMemoryError):
                 deaths.update(call.key for call in shard)
                 if max(deaths.values()) == DEATHS_PER_CALL:
-                    raise Stopped(
-                        f"Ray workers keep dying on {model.backend.spec.model}. Check their memory."
-                    ) from None
+                    raise Stopped(f"Ray workers keep dying on {model.spec.model}. Check their memory.") from None
                 log.warning(f"A Ray worker died. Its {len(shard)} calls are made again.")
                 feeds[model].waiting.extendleft(reversed(shard))
                 slot.actor, slot.model = self._worker.remote(), None
@@ -145,8 +143,9 @@ class RayExecutor:
         feed = feeds[model]
         size = min(SHARD_CALLS, max(MIN_SHARD_CALLS, len(feed.waiting) * len(wanted) // (2 * len(slots))))
         slot.shard = [call for _ in range(size) if (call := feed.take())]
-        spec, workspace = model.backend.spec, model.backend.workspace
+        spec, workspace = model.spec, model.backend.workspace
         # A worker could choose another dtype than this machine did.
-        spec = spec.model_copy(update={"dtype": model.fingerprint.get("dtype")})
+        if "dtype" in model.fingerprint:
+            spec = spec.model_copy(update={"dtype": model.fingerprint["dtype"]})
         workspace = replace(workspace, folder=workspace.folder.resolve())
         return slot.actor.serve.remote(spec, workspace, model.id, digest(model.fingerprint), slot.shard)

@@ -6,6 +6,7 @@ from typing import Any
 from evalkit.errors import InputError
 from evalkit.models import registry
 from evalkit.models.base import Backend, Unreachable, Workspace
+from evalkit.models.remote.backend import Remote
 from evalkit.models.spec import LOGISTICS, ModelSpec
 from evalkit.privacy import public_path, public_url
 from evalkit.runner.jobs import Model
@@ -32,13 +33,13 @@ class Models:
             self._opened[spec] = self._identify(registry.create(spec, self.workspace))
         model = self._opened[spec]
         # Checking a local model loads its tokenizer, which a finished study does not need.
-        if spec.local and model.id not in self.store.models and not self.workspace.offline:
+        if spec.can.verified and model.id not in self.store.models and not self.workspace.offline:
             model.backend.check(chat)
         return model
 
     def _identify(self, backend: Backend) -> Model:
         spec, offline = backend.spec, self.workspace.offline
-        if spec.remote and not offline:
+        if isinstance(backend, Remote) and not offline:
             backend.check(chat=True)
         name = digest(spec.model_dump(exclude_defaults=True, exclude=LOGISTICS))
         try:
@@ -50,11 +51,11 @@ class Models:
             if not offline:
                 self.store.put("model", name, public_fingerprint(fingerprint | {"id": model.id}))
         # Two spellings of one local model load its weights once.
-        twins = (other for other in self._opened.values() if spec.local and other.id == model.id)
+        twins = (other for other in self._opened.values() if spec.can.verified and other.id == model.id)
         return next(twins, model)
 
     def _id(self, backend: Backend, fingerprint_hash: str) -> str:
-        if backend.spec.remote:
+        if isinstance(backend, Remote):
             return self.served_names.identify(backend, fingerprint_hash)
         if alias := self.store.get("alias", fingerprint_hash):
             return str(alias)

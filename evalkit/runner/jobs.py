@@ -1,14 +1,19 @@
-"""The work that stages hand to the runner."""
+"""The work that features hand to the runner."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from evalkit.calls import Request, Result
 from evalkit.keys import request_key
 from evalkit.models.base import Backend
+from evalkit.models.spec import ModelSpec
 from evalkit.runner.prices import Price, find_price
+
+Label = TypeVar("Label", bound=Hashable)
+Outcome = TypeVar("Outcome")
+Keys = list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,9 +24,13 @@ class Model:
     fingerprint: dict[str, Any]
     id: str
 
+    @property
+    def spec(self) -> ModelSpec:
+        return self.backend.spec
+
     @cached_property
     def price(self) -> Price | None:
-        return find_price(self.backend.spec)
+        return find_price(self.spec)
 
     def key(self, request: Request) -> str:
         return request_key(self.id, request, self.backend.fixes(request))
@@ -34,28 +43,36 @@ class Done(NamedTuple):
 
 
 class Again(NamedTuple):
-    """Asks for a request anew, unless this run made its result: what an earlier run stored has a fault."""
+    """Asks for a request anew, unless this run made its result: what an earlier run stored will not do."""
 
     request: Request
 
 
-# A job yields a request, gets its result, and may go on to ask for more, such as the next turn.
-Job = Generator[Request | Again, Done, None]
+# A job yields a request and is sent its result. It may ask for more, such as the next turn, before it returns.
+Job = Generator[Request | Again, Done, Outcome]
 
 
-@dataclass(frozen=True)
-class Task:
-    """One line of the progress display and of the plan."""
+def once(request: Request | Again) -> Job[Done]:
+    return (yield request)
+
+
+@dataclass(frozen=True, eq=False)
+class Task(Generic[Label, Outcome]):
+    """One model's jobs, under labels of the feature's choice. It is one line of the progress display and the plan."""
 
     stage: str
     name: str
     model: Model
-    jobs: Iterable[Job]
+    jobs: Mapping[Label, Job[Outcome]]
     # How many calls the jobs make, retries apart.
     size: int
-    # Whether a stored result must be made again.
-    redo: Callable[[Request, Result], bool] = lambda request, stored: False
 
 
-def once(request: Request, keep: Callable[[Done], object]) -> Job:
-    keep((yield request))
+class Outcomes:
+    """What the jobs returned."""
+
+    def __init__(self, returned: Mapping[Task[Any, Any], Mapping[Any, Any]]) -> None:
+        self._returned = returned
+
+    def __getitem__(self, task: Task[Label, Outcome]) -> dict[Label, Outcome]:
+        return {label: self._returned[task][label] for label in task.jobs}

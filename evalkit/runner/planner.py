@@ -10,7 +10,7 @@ from evalkit.models.base import Workspace
 from evalkit.models.file.backend import File
 from evalkit.models.remote.backend import Remote
 from evalkit.runner.jobs import Model, Task
-from evalkit.runner.prices import guess_input_tokens, total_cost
+from evalkit.runner.prices import guess_input_tokens, is_batched, total_cost
 from evalkit.runner.runner import Runner
 from evalkit.store import Store
 
@@ -27,6 +27,31 @@ class _Line:
     stored: list[tuple[Call, Result]] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class PlannedTask:
+    stage: str
+    name: str
+    calls: int
+    cached: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    calls: int
+    cached: int
+    cost: float | None
+    # Set while replies are still to come, each of which is taken to fill its limit.
+    upper_bound: bool
+    stages: list[PlannedTask]
+    # One request, as it would be sent.
+    judge_prompt: object
+    # By set and arm, the settings that are known beforehand not to apply.
+    not_matched: dict[str, dict[str, list[str]]]
+
+
 class Planner(Runner):
     def __init__(self, store: Store, workspace: Workspace) -> None:
         super().__init__(store, workspace)
@@ -34,11 +59,11 @@ class Planner(Runner):
         self._seen: set[str] = set()
         self._guessed_replies = False
 
-    def _known(self, task: Task, call: Call, again: bool) -> Result:
+    def _known(self, task: Task[Any, Any], call: Call, again: bool) -> Result:
         request = call.request
         if isinstance(request, Recorded):
             return File.read(request)
-        found = None if again else self._stored(task, call)
+        found = None if again else self._stored(task.model, call.key)
         stored = found.result if found else None
         # Replies that are still to come can change which controls are chosen.
         uncertain = task.stage == "controls" and self._guessed_replies
@@ -54,7 +79,7 @@ class Planner(Runner):
             return Reply(_longest_reply(call.key, request), PLANNED)
         return stored or Failure("not made in a dry run")
 
-    def plan(self) -> dict[str, Any]:
+    def plan(self, not_matched: dict[str, dict[str, list[str]]]) -> Plan:
         lines = [self._line(*name, line) for name, line in self._lines.items()]
         judged = [
             (model, call)
@@ -62,17 +87,18 @@ class Planner(Runner):
             if stage == "judge"
             for call in line.to_make or [call for call, _ in line.stored]
         ]
-        return {
-            "calls": sum(line["calls"] for line in lines),
-            "cached": sum(line["cached"] for line in lines),
-            "cost": total_cost(line["cost"] for line in lines),
-            "upper_bound": self._guessed_replies,
-            "stages": lines,
-            "judge_prompt": _as_sent(*judged[0]) if judged else None,
-        }
+        return Plan(
+            calls=sum(line.calls for line in lines),
+            cached=sum(line.cached for line in lines),
+            cost=total_cost(line.cost for line in lines),
+            upper_bound=self._guessed_replies,
+            stages=lines,
+            judge_prompt=_as_sent(*judged[0]) if judged else None,
+            not_matched=not_matched,
+        )
 
-    def _line(self, stage: str, name: str, model: Model, line: _Line) -> dict[str, Any]:
-        spec = model.backend.spec
+    def _line(self, stage: str, name: str, model: Model, line: _Line) -> PlannedTask:
+        spec = model.spec
         requests = [call.request for call in line.to_make if call.request]
         known = [
             (call.request, result.usage)
@@ -95,16 +121,11 @@ class Planner(Runner):
             if isinstance(request, Generate)
         )
         sent = scale * sum(guess_input_tokens(request, spec) for request in requests)
-        usage = Usage(round(sent), round(sum(written)), batched=spec.batch)
-        return {
-            "stage": stage,
-            "name": name,
-            "calls": len(line.to_make),
-            "cached": len(line.stored),
-            "input_tokens": usage.input,
-            "output_tokens": usage.output,
-            "cost": 0.0 if not requests else model.price.of(usage) if model.price else None,
-        }
+        usage = Usage(round(sent), round(sum(written)), batched=is_batched(spec))
+        cost = model.price.of(usage) if model.price else None
+        return PlannedTask(
+            stage, name, len(line.to_make), len(line.stored), usage.input, usage.output, cost if requests else 0.0
+        )
 
 
 def _judge_tokens(request: Generate) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from evalkit.calls import Generate, Request, Usage
+from evalkit.models.remote.spec import RemoteSpec
 from evalkit.models.spec import ModelSpec
 
 BYTES_PER_TOKEN = 4
@@ -28,7 +29,7 @@ class Price:
 
 def find_price(spec: ModelSpec) -> Price | None:
     """None where it is unknown."""
-    if not spec.remote:
+    if not isinstance(spec, RemoteSpec):
         return Price()
     if spec.price:
         sent, received = (per_million / 1e6 for per_million in spec.price)
@@ -38,12 +39,16 @@ def find_price(spec: ModelSpec) -> Price | None:
     def each(**counts: int) -> float:
         # A thousand tokens, because very long prompts are charged at a higher rate.
         usage = genai_prices.Usage(**{f"{name}_tokens": 1000 * count for name, count in counts.items()})
-        return float(genai_prices.calc_price(usage, spec.target, provider_id=spec.provider).total_price) / 1000
+        return float(genai_prices.calc_price(usage, spec.target, provider_id=spec.engine).total_price) / 1000
 
     try:
         return Price(each(input=1), each(output=1), each(input=1, cache_read=1), each(input=1, cache_write=1))
     except LookupError:
         return None
+
+
+def is_batched(spec: ModelSpec) -> bool:
+    return isinstance(spec, RemoteSpec) and spec.batch
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:
@@ -57,7 +62,7 @@ def guess_input_tokens(request: Request, spec: ModelSpec) -> float:
     texts = [prompt] if isinstance(prompt, str) else [message.content for message in prompt]
     texts += getattr(request, "continuations", [getattr(request, "text", "")])
     # The hosted APIs show the schema to the model. Other servers make a grammar of it.
-    if isinstance(request, Generate) and not spec.base_url:
+    if isinstance(request, Generate) and not (isinstance(spec, RemoteSpec) and spec.base_url):
         texts.append(request.schema or "")
     return sum(len(text.encode()) / BYTES_PER_TOKEN + _MESSAGE_TOKENS for text in texts if text)
 
@@ -68,4 +73,4 @@ def worst_cost(request: Request, spec: ModelSpec, price: Price) -> float:
         return 0
     sent = round(guess_input_tokens(request, spec) * BYTES_PER_TOKEN)
     written = sent if price.cache_write > price.input else 0
-    return price.of(Usage(sent, request.sampling.max_tokens, cache_write=written, batched=spec.batch))
+    return price.of(Usage(sent, request.sampling.max_tokens, cache_write=written, batched=is_batched(spec)))

@@ -2,16 +2,18 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from evalkit.calls import Call, Failure, Reply, Result, Usage
 from evalkit.errors import EvalkitError, InputError, Stopped
 from evalkit.models.base import Feed, Workspace
+from evalkit.models.remote.spec import RemoteSpec
 from evalkit.models.spec import ModelSpec
 from evalkit.runner.identity import Models
-from evalkit.runner.jobs import Again, Done, Job, Model, Task
+from evalkit.runner.jobs import Again, Done, Job, Model, Outcomes, Task
 from evalkit.runner.prices import worst_cost
 from evalkit.runner.progress import Bar, bar_display
 from evalkit.store import Store, Stored
@@ -48,7 +50,7 @@ class _Feed(Feed):
         if self.waiting and self.budget.limit is not None and (price := self.model.price):
             call = self.waiting[0]
             assert call.request
-            worst = worst_cost(call.request, self.model.backend.spec, price)
+            worst = worst_cost(call.request, self.model.spec, price)
             self.held.pop(call.key, None)
             if worst and self.budget.spent + sum(self.held.values()) + worst > self.budget.limit:
                 return None
@@ -63,6 +65,12 @@ class _Feed(Feed):
     def note_batch(self, batch_id: str, keys: list[str]) -> None:
         self.store.put("batch", batch_id, {"model": self.model.id, "keys": keys})
         super().note_batch(batch_id, keys)
+
+
+class _Running(NamedTuple):
+    task: Task[Any, Any]
+    label: Hashable
+    job: Job[Any]
 
 
 class Runner:
@@ -86,8 +94,9 @@ class Runner:
         self._budget = _Budget(max_cost)
         self._executor = executor
         self._feeds: dict[Model, _Feed] = {}
-        self._waiting: dict[str, list[tuple[int, Task, Job]]] = {}
-        self._finished: Counter[int] = Counter()
+        self._waiting: dict[str, list[_Running]] = {}
+        self._from_store: Counter[Task[Any, Any]] = Counter()
+        self._returned: dict[Task[Any, Any], dict[Hashable, Any]] = {}
 
     def prefer(self, stamps: Mapping[str, str]) -> None:
         """Where a key has several results, as in stores that were joined, go on with those of an earlier run."""
@@ -96,17 +105,18 @@ class Runner:
     def open(self, spec: ModelSpec, chat: bool) -> Model:
         model = self.models.open(spec, chat)
         # A server that takes no key cannot send a bill.
-        if self._budget.limit is not None and model.price is None and (spec.api_key_env or not spec.base_url):
+        billed = isinstance(spec, RemoteSpec) and (spec.api_key_env or not spec.base_url)
+        if self._budget.limit is not None and billed and model.price is None:
             raise InputError(
                 f"--max-cost needs the price of {spec.model}. Give it 'price: [INPUT, OUTPUT]' per million."
             )
         return model
 
-    def run(self, tasks: Sequence[Task]) -> None:
-        self._feeds, self._finished = {}, Counter()
-        for number, task in enumerate(tasks):
-            for job in task.jobs:
-                self._advance(number, task, job, None)
+    def run(self, tasks: Sequence[Task[Any, Any]]) -> Outcomes:
+        self._feeds, self._from_store, self._returned = {}, Counter(), {task: {} for task in tasks}
+        for task in tasks:
+            for label, job in task.jobs.items():
+                self._advance(_Running(task, label, job), None)
         if self._waiting and not self.stop:
             try:
                 self._make_calls(tasks)
@@ -117,24 +127,30 @@ class Runner:
         while self._waiting:
             key = next(iter(self._waiting))
             self._deliver(Done(key, None))
+        return Outcomes(self._returned)
 
-    def _make_calls(self, tasks: Sequence[Task]) -> None:
+    def excuse(self, failure: Failure) -> None:
+        """For a failure that is a finding, and that another run would not mend."""
+        self.failures = {key: other for key, other in self.failures.items() if other != failure}
+
+    def _make_calls(self, tasks: Sequence[Task[Any, Any]]) -> None:
         unreachable = [reason for model in self._feeds if (reason := self.models.unreachable.get(model.id))]
         feeds = {model: feed for model, feed in self._feeds.items() if model.id not in self.models.unreachable}
-        bars: dict[int, Bar] = {}
+        busy = {running.task for jobs in self._waiting.values() for running in jobs}
         with bar_display() as display, closing(self._executor(feeds)) as executed:
-            for number in sorted({number for jobs in self._waiting.values() for number, _, _ in jobs}):
-                task = tasks[number]
-                bars[number] = Bar(f"{task.stage}: {task.name}", task.size - self._finished[number], display)
+            bars = {
+                task: Bar(f"{task.stage}: {task.name}", task.size - self._from_store[task], display)
+                for task in tasks
+                if task in busy
+            }
             since = time.monotonic()
             for model, call, result in executed:
                 self._record(model, call.key, result)
                 feeds[model].settle(call.key, result)
-                for number, _, _ in self._waiting.get(call.key, ()):
-                    if number in bars:
-                        bars[number].advance(since)
+                for running in self._waiting.get(call.key, ()):
+                    bars[running.task].advance(since)
                 since = time.monotonic()
-                self._deliver(Done(call.key, result))
+                self._deliver(Done(call.key, self.failures.get(call.key, result)))
         if unreachable:
             raise Stopped(unreachable[0])
         if self._waiting:
@@ -142,7 +158,7 @@ class Runner:
             raise Stopped(f"Stopped at ${spent:.2f}, because the next call could pass --max-cost {limit}.")
 
     def _record(self, model: Model, key: str, result: Result) -> None:
-        spec = model.backend.spec
+        spec = model.spec
         self.models.served_names.confirm(model, result)
         if _is_lasting(model, result):
             self.store.add(key, model.id, result)
@@ -155,23 +171,25 @@ class Runner:
             self.used.pop(key, None)
 
     def _deliver(self, done: Done) -> None:
-        for number, task, job in self._waiting.pop(done.key, ()):
-            self._advance(number, task, job, done)
+        for running in self._waiting.pop(done.key, ()):
+            self._advance(running, done)
 
-    def _advance(self, number: int, task: Task, job: Job, done: Done | None) -> None:
+    def _advance(self, running: _Running, done: Done | None) -> None:
+        task, label, job = running
         follows_on = done is not None
         while True:
             if done and isinstance(done.result, Reply):
                 self.usage[task.model][done.key] = done.result.usage
             try:
                 asked = job.send(done) if done else next(job)
-            except StopIteration:
+            except StopIteration as finished:
+                self._returned[task][label] = finished.value
                 return
             request = asked.request if isinstance(asked, Again) else asked
             call = Call(task.model.key(request), request)
             if (result := self._known(task, call, again=isinstance(asked, Again))) is None:
                 break
-            self._finished[number] += 1
+            self._from_store[task] += 1
             done = Done(call.key, result)
         if call.key not in self._waiting:
             if task.model not in self._feeds:
@@ -179,27 +197,26 @@ class Runner:
             waiting = self._feeds[task.model].waiting
             # A conversation's next turn goes first, while its cache is still warm.
             (waiting.appendleft if follows_on else waiting.append)(call)
-        self._waiting.setdefault(call.key, []).append((number, task, job))
+        self._waiting.setdefault(call.key, []).append(running)
 
-    def _known(self, task: Task, call: Call, again: bool) -> Result | None:
+    def _known(self, task: Task[Any, Any], call: Call, again: bool) -> Result | None:
         if call.key in self.failures:
             return self.failures[call.key]
-        stored = self._stored(task, call)
+        stored = self._stored(task.model, call.key)
         if stored is None or (again and call.key not in self._made):
             return None
         self.used[call.key] = stored.stamp
         return stored.result
 
-    def _stored(self, task: Task, call: Call) -> Stored | None:
-        assert call.request
-        for stored in [self._preferred.get(call.key), *reversed(self.store.versions(call.key))]:
-            if stored is None or not _is_lasting(task.model, stored.result):
-                continue
-            if self.models.served_names.is_from(task.model, stored.result):
-                return None if task.redo(call.request, stored.result) else stored
+    def _stored(self, model: Model, key: str) -> Stored | None:
+        for stored in [self._preferred.get(key), *reversed(self.store.versions(key))]:
+            if stored and _is_lasting(model, stored.result) and self.models.served_names.is_from(model, stored.result):
+                return stored
         return None
 
 
 def _is_lasting(model: Model, result: Result) -> bool:
     """A server's context can be raised with no change to its identity, so only a local model's overflow lasts."""
-    return not isinstance(result, Failure) or (result.kind == "overflow" and not model.backend.spec.remote)
+    if not isinstance(result, Failure):
+        return True
+    return result.kind == "overflow" and not isinstance(model.spec, RemoteSpec)

@@ -2,7 +2,7 @@
 
 from evalkit.calls import Reply, Result
 from evalkit.errors import Stopped
-from evalkit.models.base import Backend, Unreachable
+from evalkit.models.base import Unreachable
 from evalkit.models.remote.backend import Remote
 from evalkit.runner.jobs import Model
 from evalkit.store import Store
@@ -17,9 +17,8 @@ class ServedNames:
         # By model id.
         self._expected: dict[str, str] = {}
 
-    def identify(self, backend: Backend, fingerprint_hash: str) -> str:
+    def identify(self, backend: Remote, fingerprint_hash: str) -> str:
         """The model's id. Each name after the first at one address is a model of its own."""
-        assert isinstance(backend, Remote)
         names = self._names(fingerprint_hash)
         if not names:
             return fingerprint_hash
@@ -62,6 +61,6 @@ class ServedNames:
 
 def _changed(model: Model, how: str) -> Stopped:
     return Stopped(
-        f"The server of {model.backend.spec.model} {how}, so its last replies were not kept. "
+        f"The server of {model.spec.model} {how}, so its last replies were not kept. "
         "Start the earlier model again to continue, or run again to ask everything of the new one."
     )

@@ -5,96 +5,20 @@ from typing import Any, Self
 from evalkit.calls import Usage
 from evalkit.errors import InputError, suggest
 from evalkit.frozen import Frozen
+from evalkit.gate.record import GateRecord
+from evalkit.judge.record import ControlRecord, JudgeRecord
 from evalkit.privacy import public_message
+from evalkit.replies.record import RepliesRecord
 from evalkit.runner.identity import public_fingerprint
 from evalkit.runs import version_1
 from evalkit.store import Store
 from evalkit.study.spec import Study
+from evalkit.suites.record import SuiteRecord
 from evalkit.text import digest
 
-Keys = list[str]
 
-
-class Comparison(Frozen):
-    a: str
-    b: str
-    id: str
-    # The turns whose answers differ. The others tie.
-    differing: tuple[int, ...]
-    # For each judge: the keys with a shown first, and with b shown first.
-    keys: list[tuple[Keys, Keys]]
-
-
-class ControlRecord(Frozen):
-    kind: str
-    lang: str | None
-    # As in a comparison of the sound answer with the damaged one.
-    keys: list[tuple[Keys, Keys]]
-
-
-class SetRecord(Frozen):
-    # By arm and item: a key for each turn that was reached.
-    replies: dict[str, dict[str, Keys]] = {}
-    # By arm and item: each judge's keys.
-    scores: dict[str, dict[str, list[Keys]]] = {}
-    comparisons: list[Comparison] = []
-    # By arm: how many replies had a name masked.
-    masked: dict[str, int] = {}
-
-
-class Metric(Frozen):
-    """One arm's figure, with what its interval needs: a value for each document, or else bootstrap replicates."""
-
-    value: float
-    n: int
-    values: list[float] = []
-    # Set where the figure is the total of the values over the total of these.
-    weights: list[float] = []
-    replicates: list[float] = []
-
-
-class TaskRecord(Frozen):
-    # By arm and metric.
-    metrics: dict[str, dict[str, Metric]] = {}
-    # By arm, why it has no figures.
-    unscored: dict[str, str] = {}
-    lower_is_better: list[str] = []
-    num_fewshot: int = 0
-
-
-class GroupRecord(Frozen):
-    tasks: list[str]
-    by_size: bool
-
-
-class SuiteRecord(Frozen):
-    tasks: dict[str, TaskRecord] = {}
-    groups: dict[str, GroupRecord] = {}
-    # The tasks and groups that count once each in the suite's mean.
-    members: list[str] = []
-    harness: str = ""
-
-
-class Limits(Frozen):
-    kl: float
-    margin: float
-
-
-class Candidate(Frozen):
-    bytes: int
-    files: dict[str, str]
-    mismatches: list[str] = []
-    # By corpus: a key for each document.
-    traces: dict[str, Keys] = {}
-
-
-class GateRecord(Frozen):
-    limits: Limits
-    # By corpus, the target language's first: each document's size in bytes.
-    corpora: dict[str, list[int]]
-    own_text: bool
-    # By arm, the reference first.
-    models: dict[str, Candidate]
+class SetRecord(JudgeRecord, RepliesRecord):
+    """Each feature's record of one set."""
 
 
 class Spending(Frozen):
@@ -153,10 +77,8 @@ class Run(Frozen):
         )
 
     def save(self, store: Store) -> None:
-        record, spec = self.model_dump(mode="json"), self.study.spec
-        record["study"]["spec"]["arms"] = {name: arm.recorded() for name, arm in spec.arms.items()}
-        record["study"]["spec"]["judge"] = [judge.recorded() for judge in spec.judge]
-        store.put("run", spec.name, record)
+        # With every default, so that a later change of one cannot rewrite this run.
+        store.put("run", self.study.spec.name, self.model_dump(mode="json"))
 
     @classmethod
     def load(cls, store: Store, name: str) -> "Run":

@@ -1,142 +1,153 @@
-"""A whole run: its summary, and its rows of replies and scores."""
+"""A stored run, read back: every feature's results, and their figures. summary.json is `Summary`, serialised."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from evalkit.gate.figures import summarise_gate
-from evalkit.judge.figures import missing_causes, played_units, summarise_set
-from evalkit.judge.judgements import SetFindings
-from evalkit.judge.standing import read_controls, summarise_judge
-from evalkit.review.figures import summarise_people
+from evalkit.gate.figures import GateFigures, gate_figures
+from evalkit.judge.figures import JudgedFigures, judged_figures
+from evalkit.judge.judgements import SetJudgements
+from evalkit.judge.standing import Standing, read_controls, standing
+from evalkit.replies.figures import ReplyFigures, reply_figures
+from evalkit.replies.record import SetReplies
+from evalkit.review.figures import ReviewFigures, review_figures
 from evalkit.review.votes import stored_votes
 from evalkit.runner.missing import UsedResults
 from evalkit.runner.prices import total_cost
-from evalkit.runs.record import Run
-from evalkit.stats.pairs import LOSS, TIE, WIN
-from evalkit.stats.tallies import Json, compare_sets
+from evalkit.runs.record import Run, Spending
+from evalkit.serialise import INLINE
+from evalkit.stats.figures import Difference
 from evalkit.store import Store
-from evalkit.suites.figures import summarise_suites
+from evalkit.suites.figures import SuiteFigures, suite_figures
 
 FORMAT = 1
 
 
-class Analysis:
+@dataclass(frozen=True)
+class ArmSummary:
+    model: str
+    options: dict[str, object]
+    engine: str
+    id: str | None
+    verified: bool
+
+
+@dataclass(frozen=True)
+class SetSummary:
+    replies: ReplyFigures = field(metadata=INLINE)
+    judged: JudgedFigures = field(metadata=INLINE)
+    # Both features' differences, pair by pair.
+    differences: list[Difference]
+    review: ReviewFigures | None = field(metadata={"key": "people"})
+    signature: str
+
+
+@dataclass(frozen=True)
+class Cost:
+    usd: float | None
+    models: list[Spending]
+
+
+@dataclass(frozen=True)
+class Summary:
+    format: int
+    name: str
+    version: str
+    complete: bool
+    problems: list[str]
+    baseline: str | None
+    arms: dict[str, ArmSummary]
+    sets: dict[str, SetSummary]
+    suites: SuiteFigures = field(metadata=INLINE)
+    judge: Standing
+    gate: GateFigures | None
+    cost: Cost
+
+
+class StoredRun:
     def __init__(self, run: Run, store: Store) -> None:
         self.run, self.store = run, store
-        self.results = UsedResults(run, store)
-        self.sets = {name: SetFindings(run, self.results, name) for name in run.sets}
+        self.results = results = UsedResults(store, run.used, run.failures)
+        self.replies = {name: SetReplies(run.study, name, record, results) for name, record in run.sets.items()}
+        self.judgements = {
+            name: SetJudgements(self.replies[name], record, results, len(run.judges))
+            for name, record in run.sets.items()
+        }
+        self.controls = read_controls(run.controls, results)
+
+    @property
+    def name(self) -> str:
+        return self.run.study.spec.name
 
     @cached_property
-    def summary(self) -> Json:
-        run, spec, findings = self.run, self.run.study.spec, list(self.sets.values())
-        judge = summarise_judge(run, self.results, findings)
-        people = summarise_people(findings, stored_votes(self.store))
-        pairs = compare_sets({name: played_units(own) for name, own in self.sets.items()})
-        sets: Json = {
-            name: summarise_set(own, pairs[name], judge["trusted"]) | {"people": people[name]}
-            for name, own in self.sets.items()
-        }
-        for figures in sets.values():
-            figures["signature"] = _signature(run, figures)
+    def summary(self) -> Summary:
+        run, spec, sets = self.run, self.run.study.spec, list(self.judgements.values())
+        judge = standing(spec.judge if run.judges else (), self.controls, sets)
+        judged, reviews = judged_figures(sets, judge.trusted), review_figures(sets, stored_votes(self.store))
         problems = [*run.problems, *self._problems()]
-        suites, suite_details = summarise_suites(run)
-        return {
-            "format": FORMAT,
-            "name": spec.name,
-            "version": run.version,
-            "complete": not problems,
-            "problems": problems,
-            "baseline": spec.baseline,
-            "arms": {arm: self._arm(arm) for arm in run.arms},
-            "sets": sets,
-            "suites": suites,
-            "suite": suite_details,
-            "judge": judge,
-            "gate": run.gate and summarise_gate(run, self.results, findings, judge["trusted"], not problems),
-            "cost": {
-                "usd": total_cost(spending.usd for spending in run.spending),
-                "models": [spending.model_dump() for spending in run.spending],
-            },
-        }
+        gate = None
+        if run.gate:
+            gate = gate_figures(run.study, run.gate, self.results, sets, judge.trusted, complete=not problems)
+        return Summary(
+            format=FORMAT,
+            name=spec.name,
+            version=run.version,
+            complete=not problems,
+            problems=problems,
+            baseline=spec.baseline,
+            arms={arm: self._arm(arm) for arm in run.arms},
+            sets={name: self._set(name, judged[name], reviews.get(name)) for name in run.sets},
+            suites=suite_figures(run.study, run.suites),
+            judge=judge,
+            gate=gate,
+            cost=Cost(total_cost(spending.usd for spending in run.spending), run.spending),
+        )
 
     def _problems(self) -> Iterator[str]:
         """What the stored results show to be wrong, beyond what the run itself met."""
         if self.results.lost:
             yield f"The store lacks {self.results.lost} of the run's results. Run it again."
-        causes = [cause for own in self.sets.values() for listed in missing_causes(own).values() for cause in listed]
-        causes += [contest.cause for _, contest in read_controls(self.run, self.results) if contest.cause]
+        causes = []
+        for judged in self.judgements.values():
+            causes += [*judged.replies.missing(), *judged.missing_scores(), *judged.missing_verdicts()]
+        causes += [contest.cause for _, contest in self.controls if contest.cause]
         for cause in dict.fromkeys(causes):
             if cause.remedy:
                 yield f"Some results are missing, because {cause.text}. {cause.remedy}"
 
-    def _arm(self, arm: str) -> Json:
+    def _arm(self, arm: str) -> ArmSummary:
         spec, fingerprint = self.run.study.spec.arms[arm], self.run.arms[arm]
-        shown = {name: value for name, value in spec.options.items() if name not in ("api_key_env", "concurrency")}
-        return {
-            "model": spec.model,
-            "options": shown | ({"dtype": fingerprint["dtype"]} if "dtype" in fingerprint else {}),
-            "engine": fingerprint["engine"],
-            "id": fingerprint["id"][:8] if spec.provider != "file" else None,
-            "verified": spec.local,
+        options = {name: value for name, value in spec.options.items() if name not in ("api_key_env", "concurrency")}
+        if "dtype" in fingerprint:
+            options["dtype"] = fingerprint["dtype"]
+        short_id = None if spec.engine == "file" else fingerprint["id"][:8]
+        return ArmSummary(spec.model, options, fingerprint["engine"], short_id, spec.can.verified)
+
+    def _set(self, name: str, judged: JudgedFigures, review: ReviewFigures | None) -> SetSummary:
+        figures, pairs = reply_figures(self.replies[name], self.run.unknown_words), self.replies[name].pairs
+        differences = sorted(
+            judged.differences + figures.differences, key=lambda found: pairs.index((found.a, found.b))
+        )
+        return SetSummary(figures, judged, differences, review, self._signature(figures, judged))
+
+    def _signature(self, figures: ReplyFigures, judged: JudgedFigures) -> str:
+        prompts, judges = figures.prompts, zip(self.run.study.spec.judge, self.run.judges, strict=False)
+        version = f"@{prompts.version}" if prompts.version else ""
+        parts = {
+            "evalkit": self.run.version,
+            "prompts": f"{prompts.source}{version}#{prompts.hash}",
+            "n": figures.n,
+            **figures.settings.model_dump(),
+            "rubric": judged.rubric,
+            "judge": "+".join(f"{judge.model}#{fingerprint['id'][:8]}" for judge, fingerprint in judges),
         }
+        return "|".join(f"{name}:{value}" for name, value in parts.items() if value not in (None, ""))
 
-    def outputs(self) -> Iterator[Json]:
-        for name, findings in self.sets.items():
-            for arm, transcripts in findings.transcripts.items():
-                for item_id, transcript in transcripts.items():
-                    turns = zip(transcript.item.turns, transcript.replies, transcript.inspections, strict=False)
-                    for number, (turn, reply, inspection) in enumerate(turns, 1):
-                        yield {
-                            "set": name,
-                            "arm": arm,
-                            "id": item_id,
-                            "turn": number,
-                            "text": reply.text,
-                            "finish": reply.finish,
-                            "flags": inspection.flags,
-                            "findings": [vars(finding) for finding in inspection.findings],
-                            "prompt": turn.prompt,
-                            "category": transcript.item.category,
-                            "lang": turn.lang,
-                            "found_language": inspection.language.found,
-                            "language_share": inspection.language.share,
-                            "facts": transcript.facts[number - 1],
-                            "reasoning": reply.reasoning,
-                        }
+    def output_rows(self) -> Iterator[dict[str, object]]:
+        for replies in self.replies.values():
+            yield from replies.rows()
 
-    def scores(self) -> Iterator[Json]:
-        for name, findings in self.sets.items():
-            for arm, by_item in findings.scores.items():
-                for item_id, scores in by_item.items():
-                    yield from ({"kind": "score", "set": name, "arm": arm, "id": item_id, **vars(s)} for s in scores)
-            for (a, b), contests in findings.contests.items():
-                names = {WIN: "a", LOSS: "b", TIE: "tie"}
-                for item_id, contest in contests.items():
-                    for index in range(len(findings.items[item_id].turns)):
-                        verdicts = [own[index] for own in contest.by_judge if own]
-                        yield {
-                            "kind": "verdict",
-                            "set": name,
-                            "a": a,
-                            "b": b,
-                            "id": item_id,
-                            "turn": index + 1,
-                            "winner": names[contest.turns[index]] if contest.turns else None,
-                            "orders": [[names[order] for order in verdict.orders] for verdict in verdicts],
-                            "reason": contest.reason(index + 1),
-                            "reason_swapped": " | ".join(verdict.reasons[1] for verdict in verdicts),
-                        }
-
-
-def _signature(run: Run, figures: Json) -> str:
-    prompts = figures["prompts"]
-    version = f"@{prompts['version']}" if prompts["version"] else ""
-    parts = {
-        "evalkit": run.version,
-        "prompts": f"{prompts['source']}{version}#{prompts['hash']}",
-        "n": figures["n"],
-        **figures["settings"],
-        "rubric": figures["rubric"],
-        "judge": "+".join(f"{j.model}#{f['id'][:8]}" for j, f in zip(run.study.spec.judge, run.judges, strict=False)),
-    }
-    return "|".join(f"{name}:{value}" for name, value in parts.items() if value not in (None, ""))
+    def score_rows(self) -> Iterator[dict[str, object]]:
+        for judged in self.judgements.values():
+            yield from judged.score_rows()
+            yield from judged.verdict_rows()

@@ -9,18 +9,18 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import yaml
 
 from evalkit.disk import read_text, write_text
 from evalkit.errors import InputError
 from evalkit.language.codes import language_name
-from evalkit.models.spec import ModelSpec
+from evalkit.models import registry
+from evalkit.models.remote.spec import RemoteSpec, web_address
 from evalkit.privacy import is_private_path, path_parts
-from evalkit.readers.yaml_file import Document, parse_yaml
+from evalkit.readers.yaml_file import parse_yaml
 from evalkit.study import builtin
-from evalkit.study.load import load_study, validate
+from evalkit.study.load import load_study, on_command_line, validate
 
 ENGLISH_PROMPTS = 20
 _CONVERSATIONS_PER_PROMPT = 20 / 150
@@ -46,10 +46,10 @@ def default_judge() -> tuple[Written, str]:
 def written_model(flag: str) -> Written:
     """`hf:me/model`, or `{model: "hf:me/model", dtype: float32}`."""
     written = parse_yaml(flag, Path(flag)).data if flag.lstrip().startswith("{") else flag
-    spec = validate(ModelSpec, Document(Path("command line"), written, {}))
-    prefix = spec.provider.upper()
+    spec = validate(registry.parse, on_command_line(written))
+    prefix = spec.engine.upper()
     # The saved study must name the endpoint that the SDK's own variable points to.
-    if spec.remote and not spec.base_url and (url := os.environ.get(f"{prefix}_BASE_URL")):
+    if isinstance(spec, RemoteSpec) and not spec.base_url and (url := os.environ.get(f"{prefix}_BASE_URL")):
         log.info(f"{spec.model} is asked at {prefix}_BASE_URL, with no key unless 'api_key_env' names one.")
         return {
             "model": spec.model,
@@ -61,17 +61,12 @@ def written_model(flag: str) -> Written:
 
 def _without_secrets(url: str, prefix: str) -> str:
     """A study file gets shared and committed."""
-    unusable = InputError(
-        f"{prefix}_BASE_URL is not a plain address such as http://127.0.0.1:8080/v1, and may hold a secret, so it was "
-        "not copied into a study. Unset it, or give the model a 'base_url' yourself."
-    )
-    try:
-        parts = urlsplit(url.strip())
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        raise unusable from None
-    if not (usable and _USUAL_PATH.fullmatch(parts.path)):
-        raise unusable
+    parts = web_address(url.strip())
+    if not (parts and _USUAL_PATH.fullmatch(parts.path)):
+        raise InputError(
+            f"{prefix}_BASE_URL is not a plain address such as http://127.0.0.1:8080/v1, and may hold a secret, so it "
+            "was not copied into a study. Unset it, or give the model a 'base_url' yourself."
+        )
     if "@" in parts.netloc or parts.query or parts.fragment:
         log.info(f"The password or query in {prefix}_BASE_URL is left out of the study.")
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
@@ -90,17 +85,14 @@ def named_models(flags: Sequence[str]) -> dict[str, Written]:
     """Each flag is a model, or NAME=MODEL."""
     given = [flag.split("=", 1) if re.match(r"[^=:{]+=", flag) else ["", flag] for flag in flags]
     models = [written_model(model) for _, model in given]
-    targets = [ModelSpec.model_validate(model).target.rstrip("/") for model in models]
+    targets = [registry.parse(model).target.rstrip("/") for model in models]
     short = [re.sub(r"\.(gguf|jsonl?|csv|tsv|xlsx)$", "", Path(target).name) or target for target in targets]
     # Two models whose last parts are the same keep more of their names.
-    clashes = Counter(own for own, _ in set(zip(short, targets, strict=True)))
-    names = [
-        name or (own if clashes[own] == 1 else _distinct_ending(whole, targets))
-        for (name, _), own, whole in zip(given, short, targets, strict=True)
-    ]
+    clashes = Counter(ending for ending, _ in set(zip(short, targets, strict=True)))
     seen: Counter[str] = Counter()
     arms = {}
-    for name, model in zip(names, models, strict=True):
+    for (name, _), model, ending, target in zip(given, models, short, targets, strict=True):
+        name = name or (ending if clashes[ending] == 1 else _distinct_ending(target, targets))
         seen[name] += 1
         arms[name if seen[name] == 1 else f"{name} ({seen[name]})"] = model
     return arms
@@ -149,7 +141,7 @@ def limited(sets: dict[str, Any], max_tokens: int | None) -> dict[str, Any]:
 def save(study: dict[str, Any], name: str | None, lang: str, folder: Path) -> Path:
     """Never over a file that says something else."""
     stem = name or re.sub(r"[^A-Za-z0-9_.-]+", "-", f"{'-vs-'.join(study['arms'])[:80]}-{lang}").lstrip("-._")
-    load_study(Document(Path("command line"), {"name": stem, **study}, {}))
+    load_study(on_command_line({"name": stem, **study}))
     for number in count(1):
         free = stem if number == 1 else f"{stem}-{number}"
         text = yaml.safe_dump({"name": free, **_rebased(study, folder)}, sort_keys=False, allow_unicode=True)

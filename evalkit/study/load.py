@@ -1,15 +1,17 @@
 """Reading a study file and all that it points to. A mistake gets one message, with its place and its fix."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from evalkit.errors import InputError, suggest
-from evalkit.models.spec import LOGISTICS, ModelSpec
+from evalkit.models.registry import ALL_OPTIONS
+from evalkit.models.spec import LOGISTICS
 from evalkit.readers.yaml_file import Document, Location, read_yaml
 from evalkit.study import builtin
 from evalkit.study.prompts import balanced, read_prompts
@@ -17,7 +19,20 @@ from evalkit.study.rubric import Criterion, Rubric
 from evalkit.study.spec import PromptSet, SetSpec, Settings, Study, StudySpec, Suites
 from evalkit.text import digest
 
-Model = TypeVar("Model", bound=BaseModel)
+Valid = TypeVar("Valid")
+# A study file, or the same as a dict, whose paths then start from the working directory.
+StudyLike = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def study_document(study: StudyLike) -> Document:
+    return Document(Path("study"), dict(study), {}) if isinstance(study, Mapping) else read_yaml(Path(study))
+
+
+def document_or_name(study: StudyLike) -> Document | str:
+    """What is no file, and is not named like one, is the name of a stored run."""
+    if isinstance(study, Mapping) or Path(study).is_file() or Path(study).suffix in (".yaml", ".yml"):
+        return study_document(study)
+    return str(study)
 
 
 def study_name(document: Document) -> str:
@@ -27,7 +42,9 @@ def study_name(document: Document) -> str:
 
 
 def _spec(document: Document) -> StudySpec:
-    return validate(StudySpec, replace(document, data={"name": study_name(document)} | _stated(document.data)))
+    return validate(
+        StudySpec.model_validate, replace(document, data={"name": study_name(document)} | _stated(document.data))
+    )
 
 
 def changes(document: Document, recorded: Study, locations: str) -> list[str]:
@@ -55,11 +72,16 @@ def load_study(document: Document) -> Study:
                 raise InputError(f"there is no arm '{arm}'. {suggest(arm, spec.arms)}")
     for index, judge in enumerate(spec.judge):
         with located(document, ("judge", index)):
-            if judge.provider == "file" or judge.system:
+            if not judge.can.judge or judge.system:
                 raise InputError("a judge is a model with no 'system' of its own. Put your instructions in a rubric.")
             if judge in spec.judge[:index]:
                 raise InputError(f"{judge.model} is on the panel twice.")
     return Study(spec=spec, sets={name: _prompt_set(document, name, entry) for name, entry in spec.sets.items()})
+
+
+def on_command_line(written: Any) -> Document:
+    """What a command's flags say, to be checked as the same lines in a file would be."""
+    return Document(Path("command line"), written, {})
 
 
 @contextmanager
@@ -77,8 +99,7 @@ def _place(document: Document, location: Location) -> str:
 
 
 def _prompt_set(document: Document, name: str, entry: SetSpec) -> PromptSet:
-    folder = document.path.parent
-    sets = builtin.prompt_sets()
+    folder, sets = document.path.parent, builtin.prompt_sets()
     with located(document, ("sets", name, "prompts")):
         path = builtin.locate(entry.prompts, folder, sets)
     items = balanced(read_prompts(path, entry.lang), entry.limit)
@@ -100,7 +121,7 @@ def read_rubric(path: Path) -> Rubric:
                 with located(document, ("criteria", name)):
                     raise InputError("give it a 'question' and 'levels', or name a built-in one such as single.task.")
             document.data["criteria"][name] = known[criterion]
-    return validate(Rubric, document)
+    return validate(Rubric.model_validate, document)
 
 
 def _stated(value: Any) -> Any:
@@ -116,9 +137,9 @@ def _stated(value: Any) -> Any:
     return value
 
 
-def validate(model: type[Model], document: Document) -> Model:
+def validate(check: Callable[[Any], Valid], document: Document) -> Valid:
     try:
-        return model.model_validate(document.data)
+        return check(document.data)
     except ValidationError as invalid:
         # A misspelt key also makes the right one missing; the misspelling is the cause.
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
@@ -141,20 +162,19 @@ def validate(model: type[Model], document: Document) -> Model:
 
 def _unknown_key(location: Location) -> str:
     key = str(location[-1])
-    owner: type[BaseModel]
     match location[:-1]:
         case ("sets", _, "settings"):
-            owner = Settings
+            known = list(Settings.model_fields)
         case ("sets", _):
-            owner = SetSpec
+            known = list(SetSpec.model_fields)
         case ("arms" | "judge", _):
-            owner = ModelSpec
+            known = ALL_OPTIONS
         case ("suites",):
-            owner = Suites
+            known = list(Suites.model_fields)
         case ("criteria", _):
-            owner = Criterion
+            known = list(Criterion.model_fields)
         case _:
             return f"unknown key. {suggest(key, [*StudySpec.model_fields, *Rubric.model_fields])}"
     if key in Settings.model_fields or key == "settings":
         return "unknown key here. Settings are the same for every arm: put them under a set's 'settings'."
-    return f"unknown key. {suggest(key, owner.model_fields)}"
+    return f"unknown key. {suggest(key, known)}"

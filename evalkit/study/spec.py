@@ -7,10 +7,10 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from evalkit.calls import Sampling
-from evalkit.frozen import Frozen
+from evalkit.frozen import Count, Frozen, OneOrMore, Strings
 from evalkit.language.codes import language_code
-from evalkit.models.spec import Count, ModelSpec, OneOrMore, Strings
-from evalkit.privacy import is_private_path, public_path, public_url
+from evalkit.models.registry import AnyModel
+from evalkit.privacy import is_private_path, is_private_url, public_path
 from evalkit.study.prompts import Item
 from evalkit.study.rubric import Rubric
 
@@ -68,8 +68,8 @@ class Suites(Frozen):
 
 class StudySpec(Frozen):
     name: Annotated[str, AfterValidator(_file_name)]
-    arms: dict[Name, ModelSpec] = Field(min_length=1)
-    judge: Annotated[tuple[ModelSpec, ...], OneOrMore] = ()
+    arms: dict[Name, AnyModel] = Field(min_length=1)
+    judge: Annotated[tuple[AnyModel, ...], OneOrMore] = ()
     baseline: str | None = None
     sets: dict[Name, SetSpec] = {}
     suites: Suites = Suites()
@@ -105,8 +105,7 @@ class StudySpec(Frozen):
         for _, entry in sorted(self.sets.items()):
             paths += [entry.prompts, entry.rubric or ""]
         paths += [*self.suites.tasks, *sorted(self.suites.texts.values()), *sorted(self.dictionaries.values())]
-        urls = [model.base_url for model in models if model.base_url]
-        return [*filter(is_private_path, paths), *(url for url in urls if url != public_url(url))]
+        return [path for path in paths if is_private_path(path) or is_private_url(path)]
 
 
 class PromptSet(Frozen):
@@ -131,3 +130,7 @@ class Study(Frozen):
         if baseline in arms:
             return [(arm, baseline) for arm in arms if arm != baseline]
         return list(combinations(arms, 2))
+
+    def shared_system(self, set_name: str, item: Item) -> str | None:
+        """The instructions that every arm is given."""
+        return "\n\n".join(filter(None, [self.spec.sets[set_name].system, item.system])) or None

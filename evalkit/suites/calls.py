@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Protocol
@@ -12,10 +11,14 @@ from evalkit.calls import Failure, Likelihoods, Request, Result, ScoreText
 from evalkit.disk import from_folder
 from evalkit.errors import InputError
 from evalkit.readers.texts import read_texts
-from evalkit.runner.jobs import Done, Model, Task, once
-from evalkit.runs.record import GroupRecord, Metric, SuiteRecord, TaskRecord
+from evalkit.runner.jobs import Done, Model, Outcomes, Task, once
 from evalkit.study.spec import StudySpec
 from evalkit.suites import lm_eval_tasks
+from evalkit.suites.record import GroupRecord, Metric, SuiteRecord, TaskRecord
+
+# By task and arm. Each task's jobs are by the number of their request.
+SuiteTasks = dict[tuple[str, str], Task[int, Done]]
+_Results = Mapping[tuple[str, str], Sequence[Result | None]]
 
 
 class Measured(Protocol):
@@ -57,9 +60,8 @@ class Suite:
         self._measured: dict[str, Measured] = {}
         self._groups: dict[str, GroupRecord] = {}
         self._members: list[str] = []
-        self._results: dict[tuple[str, str], list[Result | None]] = {}
         suites = spec.suites
-        if (suites.tasks or suites.texts) and not any(arm.local for arm in spec.arms.values()):
+        if (suites.tasks or suites.texts) and not any(arm.can.logits for arm in spec.arms.values()):
             raise InputError("suites need log-probabilities, which only hf: and gguf: arms give. Add one.")
         for name, file in suites.texts.items():
             self._add(_Text(name, read_texts(from_folder(folder, file))[: suites.limit]))
@@ -83,23 +85,22 @@ class Suite:
     def __bool__(self) -> bool:
         return bool(self._measured)
 
-    def tasks(self, arm: str, model: Model) -> Iterator[Task]:
-        def keep(results: list[Result | None], index: int, done: Done) -> None:
-            results[index] = done.result
-
-        for name, measured in self._measured.items() if model.backend.spec.local else ():
-            results = self._results[name, arm] = [None for _ in measured.requests]
-            jobs = [once(request, partial(keep, results, index)) for index, request in enumerate(measured.requests)]
-            yield Task("suites", f"{arm} on {name}", model, jobs, len(jobs))
-
-    def record(self) -> SuiteRecord:
+    def tasks(self, arm: str, model: Model) -> SuiteTasks:
+        if not model.spec.can.logits:
+            return {}
         tasks = {}
         for name, measured in self._measured.items():
-            unscored = {arm: reason for arm in self.spec.arms if (reason := self._why_not(name, arm))}
+            jobs = {number: once(request) for number, request in enumerate(measured.requests)}
+            tasks[name, arm] = Task("suites", f"{arm} on {name}", model, jobs, len(jobs))
+        return tasks
+
+    def record(self, asked: SuiteTasks, outcomes: Outcomes) -> SuiteRecord:
+        results = {place: [done.result for done in outcomes[task].values()] for place, task in asked.items()}
+        tasks = {}
+        for name, measured in self._measured.items():
+            unscored = {arm: reason for arm in self.spec.arms if (reason := self._why_not(name, arm, results))}
             tasks[name] = TaskRecord(
-                metrics={
-                    arm: measured.measure(self._results[name, arm]) for arm in self.spec.arms if arm not in unscored
-                },
+                metrics={arm: measured.measure(results[name, arm]) for arm in self.spec.arms if arm not in unscored},
                 unscored=unscored,
                 lower_is_better=measured.lower_is_better,
                 num_fewshot=measured.num_fewshot,
@@ -107,11 +108,18 @@ class Suite:
         used = f"lm-eval {version('lm-eval')}" if self.spec.suites.tasks else ""
         return SuiteRecord(tasks=tasks, groups=self._groups, members=self._members, harness=used)
 
-    def _why_not(self, name: str, arm: str) -> str | None:
-        if (results := self._results.get((name, arm))) is None:
-            return f"{self.spec.arms[arm].provider}: models give no log-probabilities for a given text"
+    def _why_not(self, name: str, arm: str, by_task: _Results) -> str | None:
+        if (results := by_task.get((name, arm))) is None:
+            return f"{self.spec.arms[arm].engine}: models give no log-probabilities for a given text"
         # A figure over the items that happened to finish would not compare with the other arms'.
         if lacking := [result for result in results if result is None or isinstance(result, Failure)]:
             cause = next((result.message for result in lacking if result), "the run stopped")
             return f"{len(lacking)} of {len(results)} requests have no result ({cause})"
         return None
+
+
+def unfinished(record: SuiteRecord, spec: StudySpec) -> Iterator[str]:
+    for name, task in record.tasks.items():
+        for arm, why in task.unscored.items():
+            if spec.arms[arm].can.logits:
+                yield f"{arm} on {name}: {why}."

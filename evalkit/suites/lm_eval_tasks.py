@@ -1,12 +1,13 @@
 """lm-eval's tasks. It owns their prompts and metrics, and we supply only the model's answers."""
 
+import io
 import json
 import logging
 import random
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from evalkit.calls import Generate, Likelihoods, Message, Prompt, Reply, Request, Result, Sampling, Score, ScoreText
 from evalkit.disk import from_folder
 from evalkit.errors import EvalkitError, InputError, require
-from evalkit.runs.record import Metric
+from evalkit.suites.record import Metric
 
 # lm-eval's own default, so that the few-shot examples are the same as there.
 _SEED = 1234
@@ -106,12 +107,13 @@ class LmEvalTask:
         if getattr(task, "UNSAFE_CODE", False) or getattr(task, "MULTIMODAL", False):
             raise InputError(f"'{self.name}' runs model-written code or needs images or sound. Use lm-eval for it.")
         # As in lm-eval, a task that asks for no examples gets none.
-        own = task.get_config("num_fewshot")
-        self.num_fewshot: int = (own or 0) if num_fewshot is None or own == 0 else num_fewshot
+        stated = task.get_config("num_fewshot")
+        self.num_fewshot: int = (stated or 0) if num_fewshot is None or stated == 0 else num_fewshot
         with _explained(self.name), _seeded():
             task.set_config("num_fewshot", self.num_fewshot)
             task.set_fewshot_seed(_SEED)
-            with _no_progress_bar():
+            # lm-eval has no setting that turns this step's progress bar off.
+            with redirect_stderr(io.StringIO()):
                 task.build_all_requests(
                     limit=limit, apply_chat_template=chat, fewshot_as_multiturn=True, chat_template=_keep_messages
                 )
@@ -167,14 +169,6 @@ class LmEvalTask:
                     )
 
 
-@contextmanager
-def _no_progress_bar() -> Iterator[None]:
-    from unittest import mock
-
-    with mock.patch("lm_eval.api.task.tqdm", lambda items, **_: items):
-        yield
-
-
 def _keep_messages(messages: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
     """In place of a chat template, which differs from arm to arm and is applied by the backend."""
     return _CHAT + json.dumps(messages)
@@ -223,7 +217,7 @@ def passages(task: Any) -> Iterator[tuple[str, list[str]]]:
         for number, doc in enumerate(task.eval_docs):
             choices = task.doc_to_choice(doc) if task.config.doc_to_choice else []
             shown = list(strings([task.doc_to_text(doc), task.doc_to_target(doc), choices]))
-            own = [text for text in strings(doc) if text and any(text in part for part in shown)]
+            verbatim = [text for text in strings(doc) if text and any(text in part for part in shown)]
             # A task that rewrites its fields leaves only the rendered text to go by.
-            rewritten = sum(map(len, own)) < sum(map(len, shown)) / 3
-            yield f"{task.task_name}/{number}", shown if rewritten else own
+            rewritten = sum(map(len, verbatim)) < sum(map(len, shown)) / 3
+            yield f"{task.task_name}/{number}", shown if rewritten else verbatim

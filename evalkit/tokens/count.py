@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from evalkit.errors import InputError
 from evalkit.models import registry
@@ -11,13 +11,28 @@ from evalkit.models.base import Workspace
 from evalkit.models.local.backend import Local
 from evalkit.models.spec import ModelSpec
 from evalkit.readers.texts import read_texts, read_texts_by_language
-from evalkit.stats.intervals import ratio
+from evalkit.render.markdown import Table
+from evalkit.render.numbers import interval
+from evalkit.stats.intervals import Estimate, ratio
 from evalkit.text import words
 
 
-def count_tokens(
-    models: Mapping[str, ModelSpec], files: Sequence[Path], english: Path | None
-) -> Iterator[dict[str, Any]]:
+@dataclass(frozen=True)
+class TokenCount:
+    model: str
+    text: str
+    documents: int
+    words: int
+    tokens: int
+    tokens_per_word: float | None
+    low: float | None
+    high: float | None
+    ratio_to_english: float | None
+    ratio_low: float | None
+    ratio_high: float | None
+
+
+def count_tokens(models: Mapping[str, ModelSpec], files: Sequence[Path], english: Path | None) -> Iterator[TokenCount]:
     corpora: dict[str, list[str]] = defaultdict(list)
     for path in files:
         for lang, texts in read_texts_by_language(path).items():
@@ -37,20 +52,30 @@ def count_tokens(
             raise InputError(f"{spec.model} has no tokenizer here. Name an hf: or a gguf: model.")
         vocabulary = backend.load_vocabulary()
         counts = {name: [len(vocabulary.encode(text)) for text in texts] for name, texts in corpora.items()}
-        for name, own in counts.items():
-            per_word = ratio(own, sizes[name])
+        for name, tokens in counts.items():
+            per_word = ratio(tokens, sizes[name])
             # Rows tagged `en` in the same file count as parallel if they are as many.
-            relative = ratio(own, counts["en"]) if len(counts.get("en", ())) == len(own) else None
-            yield {
-                "model": model,
-                "text": name,
-                "documents": len(own),
-                "words": sum(sizes[name]),
-                "tokens": sum(own),
-                "tokens_per_word": per_word.mean,
-                "low": per_word.low,
-                "high": per_word.high,
-                "ratio_to_english": relative and relative.mean,
-                "ratio_low": relative and relative.low,
-                "ratio_high": relative and relative.high,
-            }
+            parallel_counts = counts.get("en", [])
+            relative = ratio(tokens, parallel_counts) if len(parallel_counts) == len(tokens) else None
+            yield TokenCount(
+                model=model,
+                text=name,
+                documents=len(tokens),
+                words=sum(sizes[name]),
+                tokens=sum(tokens),
+                tokens_per_word=per_word.mean,
+                low=per_word.low,
+                high=per_word.high,
+                ratio_to_english=relative.mean if relative else None,
+                ratio_low=relative.low if relative else None,
+                ratio_high=relative.high if relative else None,
+            )
+
+
+def table(counts: Sequence[TokenCount]) -> Table:
+    rows = []
+    for count in counts:
+        per_word = Estimate(count.tokens_per_word, count.low, count.high, count.documents)
+        relative = Estimate(count.ratio_to_english, count.ratio_low, count.ratio_high, count.documents)
+        rows.append([count.model, count.text, count.words, count.tokens, interval(per_word), interval(relative)])
+    return Table(["Model", "Text", "Words", "Tokens", "Tokens per word", "Ratio to English"], rows)

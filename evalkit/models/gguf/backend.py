@@ -1,4 +1,4 @@
-"""GGUF files, through llama.cpp."""
+"""Finding a GGUF's files, and its identity."""
 
 import re
 from functools import cached_property
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import InputError, some
+from evalkit.models.gguf import Spec
 from evalkit.models.local.backend import Local
 from evalkit.models.local.runtime import Runtime, Vocabulary
 from evalkit.models.local.weights import download, file_hash, is_hub_id
@@ -15,6 +16,8 @@ _SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
 
 
 class Gguf(Local):
+    spec: Spec
+
     @cached_property
     def files(self) -> list[Path]:
         """The file, or all the parts of a split one."""

@@ -1,4 +1,4 @@
-"""Models in the Hugging Face format, through transformers."""
+"""A transformers model's identity, device and precision."""
 
 import sys
 from functools import cached_property
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import InputError, require
+from evalkit.models.hf import Spec
 from evalkit.models.hf.checkpoint import Checkpoint, find_checkpoint
 from evalkit.models.local.backend import Local
 from evalkit.models.local.machine import memory
@@ -15,6 +16,8 @@ from evalkit.models.local.weights import file_hash
 
 
 class Transformers(Local):
+    spec: Spec
+
     _vocabulary: Vocabulary | None = None
 
     @cached_property
@@ -60,7 +63,10 @@ class Transformers(Local):
         return "bfloat16"
 
     def identify(self) -> dict[str, Any]:
-        require("hf", *["bitsandbytes"] * bool(self.spec.quantization), *["peft"] * bool(self.checkpoint.adapters))
+        if self.spec.quantization:
+            require("hf", "bitsandbytes")
+        if self.checkpoint.adapters:
+            require("hf", "peft")
         return self.checkpoint.hashes(self.spec.trust_remote_code) | {
             "engine": f"transformers {version('transformers')}",
             "dtype": self.dtype,
@@ -75,6 +81,11 @@ class Transformers(Local):
     def identity_files(self) -> list[Path]:
         loader = [self.loader[0]] if self.loader else []
         return [*self.files, *self.checkpoint.setting_files(self.spec.trust_remote_code), *loader]
+
+    def check(self, chat: bool) -> None:
+        # A loader may bring its own tokenizer.
+        if not self.spec.loader:
+            super().check(chat)
 
     def load_vocabulary(self) -> Vocabulary:
         from evalkit.models.hf.vocabulary import TokenizerVocabulary, load_tokenizer

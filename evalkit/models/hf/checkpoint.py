@@ -8,8 +8,8 @@ from typing import Any
 from evalkit.disk import read_text
 from evalkit.errors import InputError
 from evalkit.models.base import Workspace
+from evalkit.models.hf import Spec
 from evalkit.models.local.weights import download, file_hash, is_hub_id
-from evalkit.models.spec import ModelSpec
 from evalkit.readers.rows import parse_json
 from evalkit.text import digest
 
@@ -69,7 +69,7 @@ class Checkpoint:
         return frozenset(stops)
 
 
-def find_checkpoint(spec: ModelSpec, workspace: Workspace, weights: bool = True) -> Checkpoint:
+def find_checkpoint(spec: Spec, workspace: Workspace, weights: bool = True) -> Checkpoint:
     base = _folder(spec.target, spec.revision, workspace, weights)
     adapters = [_folder(adapter, None, workspace, weights) for adapter in spec.adapters]
     if not (base / "config.json").exists() and (adapter := _settings(base / "adapter_config.json")):

@@ -8,15 +8,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 import transformers
 
 from evalkit.errors import EvalkitError, InputError, some
+from evalkit.models.hf import Spec
 from evalkit.models.hf.vocabulary import explain
 from evalkit.models.local.runtime import Vocabulary
-from evalkit.models.spec import ModelSpec
 
 # Parts that text generation never runs, and buffers that older versions saved.
 _UNUSED = re.compile(
@@ -25,9 +24,7 @@ _UNUSED = re.compile(
 )
 
 
-def load_model(
-    folder: Path, spec: ModelSpec, dtype: str, device: str, loader: tuple[Path, str] | None
-) -> tuple[Any, Any]:
+def load_model(folder: Path, spec: Spec, dtype: str, device: str, loader: tuple[Path, str] | None) -> tuple[Any, Any]:
     """The model, and its tokenizer if the user's loader gives one."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -43,9 +40,12 @@ def load_model(
             bnb_4bit_quant_type="nf4",
             bnb_4bit_compute_dtype=options["dtype"],
         )
-    with explained(spec.model), _checked_loading(spec.model):
+    with explained(spec.model):
         if loader is None:
-            return transformers.AutoModelForCausalLM.from_pretrained(folder, **options), None
+            return _load_checked(transformers.AutoModelForCausalLM.from_pretrained, spec.model, folder, **options)[
+                0
+            ], None
+    with explained(spec.model), _checking_every_load(spec.model):
         function = runpy.run_path(str(loader[0])).get(loader[1])
         if not callable(function):
             raise InputError(f"{loader[0]} has no function '{loader[1]}'.")
@@ -72,23 +72,32 @@ def explained(name: object) -> Iterator[None]:
         raise InputError(f"Cannot load {name}: {explain(error)}") from None
 
 
+def _load_checked(from_pretrained: Any, name: str, /, *args: Any, **options: Any) -> tuple[Any, Any]:
+    """By itself, `from_pretrained` only logs that weights were missing or left over."""
+    model, info = from_pretrained(*args, **options | {"output_loading_info": True, "ignore_mismatched_sizes": True})
+    _refuse_misfit(
+        f"{name} does not fit {type(model).__name__}",
+        missing=info["missing_keys"],
+        unexpected=info["unexpected_keys"],
+        mismatched=[key for key, *_ in info["mismatched_keys"]],
+    )
+    return model, info
+
+
 @contextmanager
-def _checked_loading(name: str) -> Iterator[None]:
-    """Check every `from_pretrained`, also one in a user's loader: by itself it only logs what went wrong."""
-    original = transformers.PreTrainedModel.from_pretrained.__func__
+def _checking_every_load(name: str) -> Iterator[None]:
+    """For the calls in a user's loader. transformers has no hook for them, and keeps no record of them on the model."""
+    original = vars(transformers.PreTrainedModel)["from_pretrained"]
 
     def checked(cls: Any, /, *args: Any, output_loading_info: bool = False, **options: Any) -> Any:
-        model, info = original(cls, *args, **options | {"output_loading_info": True, "ignore_mismatched_sizes": True})
-        _refuse_misfit(
-            f"{name} does not fit {cls.__name__}",
-            missing=info["missing_keys"],
-            unexpected=info["unexpected_keys"],
-            mismatched=[key for key, *_ in info["mismatched_keys"]],
-        )
+        model, info = _load_checked(original.__func__, name, cls, *args, **options)
         return (model, info) if output_loading_info else model
 
-    with mock.patch.object(transformers.PreTrainedModel, "from_pretrained", classmethod(checked)):
+    transformers.PreTrainedModel.from_pretrained = classmethod(checked)
+    try:
         yield
+    finally:
+        transformers.PreTrainedModel.from_pretrained = original
 
 
 def _refuse_misfit(what: str, **keys: Iterable[str]) -> None:

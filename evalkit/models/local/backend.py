@@ -19,12 +19,15 @@ from evalkit.models.local.generation import generate
 from evalkit.models.local.runtime import Runtime, Vocabulary
 from evalkit.models.local.scheduler import Scheduler, Sequence
 from evalkit.models.local.scoring import score, score_text
+from evalkit.models.local.spec import LocalSpec
 from evalkit.models.local.template import ALPACA, ChatFormat
 from evalkit.models.local.weights import file_stamp
 from evalkit.models.local.work import Work
 
 
 class Local(Backend):
+    spec: LocalSpec
+
     _scheduler: Scheduler | None = None
     _kept = False
     # Of the files, from just before they were hashed.
@@ -95,7 +98,7 @@ class Local(Backend):
         return ChatFormat(vocabulary, self.template, self.spec.model)
 
     def check(self, chat: bool) -> None:
-        if chat and not self.spec.loader:
+        if chat:
             self.chat_format(self.load_vocabulary()).render((Message("user", "Hello"),))
 
     def serve(self, feed: Feed) -> Served:

@@ -8,6 +8,7 @@ import orjson
 
 from evalkit.calls import PENALTY_WINDOW, Failure, Generate, Reply, Result, Sampling, Usage, token_count
 from evalkit.models.base import Unreachable
+from evalkit.models.openai import Spec
 from evalkit.models.remote.backend import Body, Remote
 from evalkit.models.thinking import split_reasoning
 from evalkit.text import encodable
@@ -19,6 +20,8 @@ _FINISHES = {"length": "length", "content_filter": "filtered"}
 
 
 class OpenAI(Remote):
+    spec: Spec
+
     hosted_url = "https://api.openai.com/v1"
     prefix = "OPENAI"
     path = "/chat/completions"
@@ -87,8 +90,8 @@ class OpenAI(Remote):
             "presence_penalty": 0,
             "seed": sampling.seed,
         }
-        own, unmatched = _dialect(self.server, sampling)
-        body |= own
+        samplers, unmatched = _dialect(self.server, sampling)
+        body |= samplers
         if self.spec.effort:
             body["reasoning_effort"] = self.spec.effort
         elif not sampling.thinking and self.server in ("openai", "ollama", "lmstudio"):

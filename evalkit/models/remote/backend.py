@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import count
 from queue import SimpleQueue
 from threading import Thread
@@ -20,6 +21,7 @@ from evalkit.calls import Call, Failure, Generate, Message, Reply, Result, Sampl
 from evalkit.errors import InputError, Stopped
 from evalkit.models.base import Backend, Feed, Served, Unreachable
 from evalkit.models.remote.batches import BatchApi, serve_in_batches
+from evalkit.models.remote.spec import RemoteSpec
 from evalkit.models.thinking import split_reasoning
 from evalkit.privacy import is_private_path, public_path, public_url
 from evalkit.text import digest, encodable
@@ -44,6 +46,8 @@ Body = dict[str, Any]
 
 
 class Remote(Backend):
+    spec: RemoteSpec
+
     hosted_url: ClassVar[str]
     # The prefix of the SDK's environment variables.
     prefix: ClassVar[str]
@@ -94,7 +98,9 @@ class Remote(Backend):
     def client(self, asynchronous: bool = False, **options: Any) -> Any:
         sdk, name = self.sdk, type(self).__name__
         # A redirect would carry the prompt, and perhaps the key, to a host that the study does not name.
-        http = (sdk.DefaultAioHttpClient if asynchronous else sdk.DefaultHttpxClient)(follow_redirects=False)
+        http = (sdk.DefaultAioHttpClient if asynchronous else sdk.DefaultHttpxClient)(
+            follow_redirects=False, verify=_certificates()
+        )
         options = {"api_key": self._key, "base_url": self.url, "timeout": self.spec.timeout, **options}
         with _hidden_variables(() if self.hosted else (f"{self.prefix}_",)):
             return getattr(sdk, f"Async{name}" if asynchronous else name)(http_client=http, **options)
@@ -285,6 +291,14 @@ class _GaveUp(Exception):
     """A call has used up its attempts."""
 
     failure: Failure
+
+
+@cache
+def _certificates() -> Any:
+    """Loading them takes longer than a call does, and every client would do it again."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def _served_name(response: Any) -> str:

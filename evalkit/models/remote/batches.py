@@ -11,7 +11,7 @@ import orjson
 
 from evalkit.calls import Call, Failure, Generate, Reply, Result
 from evalkit.models.base import Feed, Served
-from evalkit.models.spec import ModelSpec
+from evalkit.models.remote.spec import RemoteSpec
 
 FIRST_POLL = 1.0
 LONGEST_POLL = 60.0
@@ -32,7 +32,8 @@ class BatchApi(Protocol):
 
 
 class Endpoint(Protocol):
-    spec: ModelSpec
+    @property
+    def spec(self) -> RemoteSpec: ...
 
     def body(self, request: Generate) -> tuple[dict[str, Any], tuple[str, ...]]: ...
     def result(self, response: Any, body: dict[str, Any], unmatched: tuple[str, ...]) -> Result: ...

@@ -1,1 +1,0 @@
-"""Whole jobs, for Python and for the command line alike."""

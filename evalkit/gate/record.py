@@ -1,0 +1,26 @@
+"""What a run keeps of a gate."""
+
+from evalkit.frozen import Frozen
+from evalkit.runner.jobs import Keys
+
+
+class Limits(Frozen):
+    kl: float
+    margin: float
+
+
+class ModelRecord(Frozen):
+    bytes: int
+    files: dict[str, str]
+    mismatches: list[str] = []
+    # By corpus: a key for each document.
+    traces: dict[str, Keys] = {}
+
+
+class GateRecord(Frozen):
+    limits: Limits
+    # By corpus, the target language's first: each document's size in bytes.
+    corpora: dict[str, list[int]]
+    own_text: bool
+    # By arm, the reference first.
+    models: dict[str, ModelRecord]

@@ -1,0 +1,103 @@
+"""A study's report and its part of a model card."""
+
+from evalkit.judge import section as judge
+from evalkit.judge import verdict as judges_verdict
+from evalkit.render.markdown import Verbatim, blocks, render, section
+from evalkit.render.numbers import plural
+from evalkit.replies import section as replies
+from evalkit.report import differences, scoreboard
+from evalkit.report.caveats import caveats
+from evalkit.report.layout import Layout
+from evalkit.report.metadata import model_index_results
+from evalkit.review import section as review
+from evalkit.runs.folder import OutFolder
+from evalkit.suites import section as suites
+
+
+class StudyLayout(Layout):
+    card_marker = "evalkit"
+
+    def conclusions(self) -> list[str]:
+        standing, sentences = self.summary.judge, []
+        if standing.models:
+            sentences.append(judges_verdict.standing_in_words(standing))
+        for name, figures in self.summary.sets.items():
+            if standing.trusted is not False:
+                sentences += judges_verdict.pairs_in_words(name, figures.replies, figures.judged, standing)
+            sentences.append(replies.verdict(name, figures.replies))
+            if figures.review:
+                sentences += review.verdict(name, figures.review)
+        if standing.trusted is not False:
+            sentences += judges_verdict.advice(figures.judged for figures in self.summary.sets.values())
+        return sentences + suites.verdict(self.summary.suites)
+
+    def caveats(self) -> list[str]:
+        return caveats(self.summary)
+
+    def report(self, out: OutFolder) -> str:
+        return render(
+            "report/study.md",
+            name=self.summary.name,
+            verdict=self.verdict(),
+            page=self.link_to_replies(out),
+            sets=blocks(*(self._set(out, number, name) for number, name in enumerate(self.summary.sets, 1))),
+            suites=suites.suites_section(self.summary.suites),
+            ending=self.ending(),
+        )
+
+    def _set(self, out: OutFolder, number: int, name: str) -> Verbatim:
+        figures, judged, standing = self.summary.sets[name], self.run.judgements[name], self.summary.judge
+        note = judge.note(standing)
+        return section(
+            "report/set.md",
+            name=name,
+            size=plural(figures.replies.n, figures.replies.unit),
+            figures=figures,
+            note=note,
+            headline=scoreboard.headline(figures),
+            in_language_scores=scoreboard.in_language_scores(figures),
+            splits=blocks(*scoreboard.splits(figures)),
+            head_to_head=judge.head_to_head_section(figures.judged, standing),
+            # Plots are numbered, because a set's name may not be a file's.
+            turns_plot=self.link_to(out, f"turns-{number}.svg", scoreboard.by_turn(figures, note)),
+            differences_plot=self.link_to(
+                out, f"differences-{number}.svg", differences.plot(figures.differences, note)
+            ),
+            differences=differences.table(figures.differences),
+            details=blocks(
+                review.review_section(figures.review, figures.replies.unit),
+                replies.flags_section(figures.replies, judged.replies, judged.reason),
+                judge.examples_section(judged, standing),
+            ),
+        )
+
+    def card_section(self) -> str:
+        return render(
+            "report/card.md",
+            summary=self.summary,
+            verdict=self.verdict(),
+            sets=blocks(*map(self._set_in_card, self.summary.sets)),
+            suites=suites.suites_section(self.summary.suites),
+            method=self.method(),
+            caveats=self.caveats(),
+        )
+
+    def _set_in_card(self, name: str) -> Verbatim:
+        """Without the figures of a judge that failed its controls."""
+        figures, judged = self.summary.sets[name], self.summary.judge.trusted is not False
+        tables, folded = [scoreboard.headline(figures, judged)], scoreboard.splits(figures, judged)
+        if judged:
+            tables.append(judge.pairs(figures.judged))
+            folded += [judge.pairs_by_category(figures.judged), judge.pairs_by_turn(figures.judged)]
+        return section(
+            "report/card_set.md",
+            name=name,
+            size=plural(figures.replies.n, figures.replies.unit),
+            note=judge.note(self.summary.judge) if judged else "",
+            tables=blocks(*tables),
+            votes=review.pairs(figures.review) if figures.review else None,
+            folded=blocks(*folded),
+        )
+
+    def card_metadata(self, arm: str | None) -> list[dict[str, object]]:
+        return model_index_results(self.summary, arm)
