@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from evalkit.calls import Call, Generate, Message, Request, Score, ScoreText, Trace
 from evalkit.disk import read_text
@@ -28,6 +28,7 @@ from evalkit.models.local.work import Work
 class Local(Backend):
     spec: LocalSpec
 
+    engine_fixes: ClassVar[tuple[Fix, ...]] = ()
     _scheduler: Scheduler | None = None
     _kept = False
     # Of the files, from just before they were hashed.
@@ -81,7 +82,7 @@ class Local(Backend):
 
     @cached_property
     def _fixes(self) -> list[Fix]:
-        return [fix for fix in FIXES if fix.affects_model(self)]
+        return [fix for fix in (*FIXES, *self.engine_fixes) if fix.affects_model(self)]
 
     @cached_property
     def template(self) -> str | None:

@@ -22,4 +22,5 @@ class Fix:
     affects_request: Callable[[Request], bool] = lambda request: True
 
 
+# For both engines. Each has its own list too, as `engine_fixes`.
 FIXES: list[Fix] = []
