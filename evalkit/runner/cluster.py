@@ -53,14 +53,16 @@ class Worker:
     model_id = ""
 
     def serve(
-        self, spec: ModelSpec, workspace: Workspace, model_id: str, fingerprint_hash: str, calls: list[Call]
+        self, spec: ModelSpec, workspace: Workspace, model_id: str, fingerprint: dict[str, Any], calls: list[Call]
     ) -> list[tuple[Call, Result]] | EvalkitError:
         try:
             if self.backend is None or self.model_id != model_id:
                 if self.backend:
                     self.backend.close()
                 self.backend, self.model_id = registry.create(spec, workspace), model_id
-            if digest(self.backend.fingerprint()) != fingerprint_hash:
+                # By itself, a worker could choose another dtype than the driver did.
+                self.backend.recall(fingerprint)
+            if digest(self.backend.fingerprint()) != digest(fingerprint):
                 raise InputError(
                     f"A Ray worker has other files or library versions for {spec.model} than this machine."
                 )
@@ -143,9 +145,6 @@ class RayExecutor:
         feed = feeds[model]
         size = min(SHARD_CALLS, max(MIN_SHARD_CALLS, len(feed.waiting) * len(wanted) // (2 * len(slots))))
         slot.shard = [call for _ in range(size) if (call := feed.take())]
-        spec, workspace = model.spec, model.backend.workspace
-        # A worker could choose another dtype than this machine did.
-        if "dtype" in model.fingerprint:
-            spec = spec.model_copy(update={"dtype": model.fingerprint["dtype"]})
+        workspace = model.backend.workspace
         workspace = replace(workspace, folder=workspace.folder.resolve())
-        return slot.actor.serve.remote(spec, workspace, model.id, digest(model.fingerprint), slot.shard)
+        return slot.actor.serve.remote(model.spec, workspace, model.id, model.fingerprint, slot.shard)

@@ -9,8 +9,9 @@ from typing import Any
 from evalkit.errors import InputError, require
 from evalkit.models.hf import Spec
 from evalkit.models.hf.checkpoint import Checkpoint, find_checkpoint
+from evalkit.models.hf.fixes import LOADING_FIXES
+from evalkit.models.hf.precision import choose_dtype
 from evalkit.models.local.backend import Local
-from evalkit.models.local.machine import memory
 from evalkit.models.local.runtime import Runtime, Vocabulary
 from evalkit.models.local.weights import file_hash
 
@@ -18,6 +19,7 @@ from evalkit.models.local.weights import file_hash
 class Transformers(Local):
     spec: Spec
 
+    engine_fixes = LOADING_FIXES
     _vocabulary: Vocabulary | None = None
 
     @cached_property
@@ -49,34 +51,38 @@ class Transformers(Local):
 
     @cached_property
     def dtype(self) -> str:
-        """On a CPU, float32 where it fits: it is fast there, and its greedy text does not depend on the batch."""
-        import torch
+        return self.spec.dtype or choose_dtype(self.checkpoint, self.device, self.spec.quantization)
 
-        if self.spec.dtype:
-            return self.spec.dtype
-        stored = self.checkpoint.dtype
-        if self.device == "cpu":
-            as_float32 = sum(file.stat().st_size for file in self.files) * (1 if stored == "float32" else 2)
-            return "float32" if self.spec.quantization or as_float32 < memory() // 2 else "bfloat16"
-        if self.device.startswith("cuda") and not torch.cuda.is_bf16_supported(including_emulation=False):
-            return "float16"
-        return "bfloat16"
+    @property
+    def quantization(self) -> str | None:
+        """What really runs: weights that were saved quantised stay as they are."""
+        asked, stored = self.spec.quantization, self.checkpoint.quantization
+        if asked and stored and asked != stored:
+            raise InputError(
+                f"{self.spec.model} has weights that are already quantised as {stored}, so it cannot run as {asked}. "
+                "Remove 'quantization', or name the unquantised model."
+            )
+        return stored or asked
+
+    def recall(self, fingerprint: dict[str, Any]) -> None:
+        if "dtype" in fingerprint:
+            self.dtype = fingerprint["dtype"]
 
     def identify(self) -> dict[str, Any]:
-        if self.spec.quantization:
+        if self.quantization in ("nf4", "fp4", "int8"):
             require("hf", "bitsandbytes")
         if self.checkpoint.adapters:
             require("hf", "peft")
         return self.checkpoint.hashes(self.spec.trust_remote_code) | {
             "engine": f"transformers {version('transformers')}",
             "dtype": self.dtype,
-            "quantization": self.spec.quantization,
+            "quantization": self.quantization,
             "loader": self.loader and [file_hash(self.loader[0]), self.loader[1]],
             "remote_code": self.spec.trust_remote_code,
         }
 
     def version_1_fingerprint(self) -> dict[str, Any]:
-        return self.fingerprint() | self.checkpoint.hashes(own_code=True)
+        return self.fingerprint() | self.checkpoint.hashes(own_code=True) | {"quantization": self.spec.quantization}
 
     def identity_files(self) -> list[Path]:
         loader = [self.loader[0]] if self.loader else []
@@ -97,13 +103,19 @@ class Transformers(Local):
         return self._vocabulary
 
     def load_runtime(self) -> Runtime:
-        from evalkit.models.hf.loading import add_adapters, explained, load_model
+        from evalkit.models.hf.loading import check_embeddings, compute_in, explained, load_model
         from evalkit.models.hf.runtimes import choose_runtime
         from evalkit.models.hf.vocabulary import TokenizerVocabulary
 
         model, tokenizer = load_model(self.checkpoint.base, self.spec, self.dtype, self.device, self.loader)
         vocabulary = TokenizerVocabulary(tokenizer, self.checkpoint.stop_ids) if tokenizer else self.load_vocabulary()
-        model = add_adapters(model, self.checkpoint.adapters, vocabulary)
+        if self.checkpoint.quantization in ("nf4", "fp4"):
+            compute_in(model, self.dtype)
+        if self.checkpoint.adapters:
+            from evalkit.models.hf.adapters import add_adapters
+
+            add_adapters(model, self.checkpoint.adapters, vocabulary.size)
+        check_embeddings(model, vocabulary)
         # Choosing runs the model for the first time.
         with explained(self.spec.model):
             return choose_runtime(model.eval(), vocabulary, self.spec.context, self.workspace.batch_size)

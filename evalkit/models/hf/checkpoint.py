@@ -1,5 +1,6 @@
 """The folders that make up a model: base weights, adapters and tokenizer."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ _READ_BY_TRANSFORMERS = re.compile(
     r"|(special_tokens_map|added_tokens|vocab|tekken|emoji|chat_template|.*\.index)\.json"
     r"|chat_template\.jinja|.*\.model|.*\.tiktoken|merges\.txt|vocab\.txt"
 )
+_LARGEST_HEADER = 100_000_000
 _NEVER_READ = {
     *("trainer_state.json", "all_results.json", "train_results.json", "eval_results.json"),
     *("MANIFEST.json", "summary.json"),
@@ -50,9 +52,40 @@ class Checkpoint:
         return [path for folder in folders for path in _setting_files(folder, own_code)]
 
     @property
+    def _config(self) -> dict[str, Any]:
+        return _settings(self.base / "config.json")
+
+    @property
+    def _text_config(self) -> dict[str, Any]:
+        return self._config.get("text_config") or {}
+
+    @property
     def dtype(self) -> str | None:
-        config = _settings(self.base / "config.json")
-        return config.get("dtype") or config.get("torch_dtype")
+        return self._config.get("dtype") or self._config.get("torch_dtype")
+
+    @property
+    def model_types(self) -> set[str]:
+        """The model's own, and that of the text model within it."""
+        return {config["model_type"] for config in (self._config, self._text_config) if "model_type" in config}
+
+    @property
+    def ties_embeddings(self) -> bool:
+        # transformers 4 left the setting out where it was true.
+        name = "tie_word_embeddings"
+        said = [config[name] for config in (self._config, self._text_config) if name in config]
+        return any(said) or not said
+
+    @property
+    def quantization_settings(self) -> dict[str, Any]:
+        return self._config.get("quantization_config") or self._text_config.get("quantization_config") or {}
+
+    @property
+    def quantization(self) -> str | None:
+        """How the weights were quantised before they were saved, if they were."""
+        settings = self.quantization_settings
+        if settings.get("load_in_4bit"):
+            return str(settings.get("bnb_4bit_quant_type", "fp4"))
+        return "int8" if settings.get("load_in_8bit") else settings.get("quant_method")
 
     @property
     def weight_files(self) -> list[Path]:
@@ -72,11 +105,16 @@ class Checkpoint:
 def find_checkpoint(spec: Spec, workspace: Workspace, weights: bool = True) -> Checkpoint:
     base = _folder(spec.target, spec.revision, workspace, weights)
     adapters = [_folder(adapter, None, workspace, weights) for adapter in spec.adapters]
-    if not (base / "config.json").exists() and (adapter := _settings(base / "adapter_config.json")):
+    if _is_adapter(base, spec, weights):
         adapters.insert(0, base)
-        base = _folder(str(adapter.get("base_model_name_or_path")), adapter.get("revision"), workspace, weights)
+        base = _base_of(base, spec, workspace, weights)
     if weights and not spec.loader and not ((base / "config.json").exists() and _weight_files(base)):
         raise InputError(f"{spec.target} has no config.json with model weights. For a GGUF file, write gguf:.")
+    if weights and not spec.loader and _settings(base / "config.json").get("is_encoder_decoder"):
+        raise InputError(
+            f"{spec.target} is an encoder-decoder model, and hf: runs only decoder-only ones. "
+            "Generate its replies yourself, and name that file as the arm, with file:."
+        )
     for adapter_folder in adapters:
         if not (adapter_folder / "adapter_config.json").exists():
             raise InputError(f"{adapter_folder} is not a PEFT adapter: it has no adapter_config.json.")
@@ -85,6 +123,47 @@ def find_checkpoint(spec: Spec, workspace: Workspace, weights: bool = True) -> C
     else:
         tokenizer = next((path for path in reversed(adapters) if (path / "tokenizer_config.json").exists()), base)
     return Checkpoint(base, tuple(adapters), tokenizer)
+
+
+def adapter_settings(folder: Path) -> dict[str, Any]:
+    return _settings(folder / "adapter_config.json")
+
+
+def tensor_headers(path: Path) -> dict[str, Any]:
+    """Each tensor's dtype and shape, by its name. Empty for anything but a sound safetensors file."""
+    try:
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            headers = json.loads(file.read(length)) if length < min(path.stat().st_size, _LARGEST_HEADER) else {}
+    except (OSError, ValueError):
+        return {}
+    return {name: header for name, header in headers.items() if name != "__metadata__"}
+
+
+def _is_adapter(folder: Path, spec: Spec, weights: bool) -> bool:
+    """Some trainers save the base model's config.json beside an adapter, without the base model's weights."""
+    if not adapter_settings(folder):
+        return False
+    if not (folder / "config.json").exists():
+        return True
+    files = [*folder.glob("*.safetensors"), *folder.glob("pytorch_model*.bin"), *folder.glob("adapter_model.bin")]
+    if not weights and not files:
+        # The weights were not downloaded, and only a tokenizer is wanted.
+        return not (folder / "tokenizer_config.json").exists()
+    # A loader is given such a folder itself.
+    return not spec.loader and all(file.name.startswith("adapter_model") for file in files)
+
+
+def _base_of(adapter: Path, spec: Spec, workspace: Workspace, weights: bool) -> Path:
+    settings = adapter_settings(adapter)
+    remedy = f"Name the base yourself: {{model: hf:BASE, adapters: [{spec.target}]}}."
+    if not (written := settings.get("base_model_name_or_path")):
+        raise InputError(f"{spec.target} is an adapter that does not name its base model. {remedy}")
+    try:
+        return _folder(str(written), settings.get("revision"), workspace, weights)
+    except InputError as error:
+        cause = f" {error.message}" if is_hub_id(str(written)) else ""
+        raise InputError(f"{spec.target} is an adapter for {written}, which was not found.{cause} {remedy}") from None
 
 
 def _folder(written: str, revision: str | None, workspace: Workspace, weights: bool) -> Path:

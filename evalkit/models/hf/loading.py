@@ -6,6 +6,7 @@ import runpy
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +41,11 @@ def load_model(folder: Path, spec: Spec, dtype: str, device: str, loader: tuple[
             bnb_4bit_quant_type="nf4",
             bnb_4bit_compute_dtype=options["dtype"],
         )
-    with explained(spec.model):
-        if loader is None:
-            return _load_checked(transformers.AutoModelForCausalLM.from_pretrained, spec.model, folder, **options)[
-                0
-            ], None
+    if loader is None:
+        with explained(spec.model):
+            model_class, own_options = _model_class(folder, spec.trust_remote_code)
+            model, _ = _load_checked(model_class.from_pretrained, spec.model, folder, **options, **own_options)
+        return model, None
     with explained(spec.model), _checking_every_load(spec.model):
         function = runpy.run_path(str(loader[0])).get(loader[1])
         if not callable(function):
@@ -61,6 +62,29 @@ def load_model(folder: Path, spec: Spec, dtype: str, device: str, loader: tuple[
     return model, tokenizer
 
 
+def _model_class(folder: Path, trust_remote_code: bool) -> tuple[Any, dict[str, Any]]:
+    """The class that generates text from a checkpoint, and any options that it needs."""
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    # Only its vision tower needs timm, and text never runs that.
+    if config.model_type == "gemma3n" and not find_spec("timm"):
+        text = config.get_text_config()
+        if quantization := getattr(config, "quantization_config", None):
+            text.quantization_config = quantization
+        return transformers.AutoModelForCausalLM, {"config": text}
+    own_class = "AutoModelForCausalLM" in getattr(config, "auto_map", {})
+    causal = own_class or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    if not causal and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return transformers.AutoModelForImageTextToText, {}
+    return transformers.AutoModelForCausalLM, {}
+
+
+def compute_in(model: Any, dtype: str) -> None:
+    """A 4-bit checkpoint names the dtype of its products, and transformers prefers that to the one it is given."""
+    for module in model.modules():
+        if hasattr(module, "compute_dtype"):
+            module.compute_dtype = getattr(torch, dtype)
+
+
 @contextmanager
 def explained(name: object) -> Iterator[None]:
     try:
@@ -75,7 +99,7 @@ def explained(name: object) -> Iterator[None]:
 def _load_checked(from_pretrained: Any, name: str, /, *args: Any, **options: Any) -> tuple[Any, Any]:
     """By itself, `from_pretrained` only logs that weights were missing or left over."""
     model, info = from_pretrained(*args, **options | {"output_loading_info": True, "ignore_mismatched_sizes": True})
-    _refuse_misfit(
+    refuse_misfit(
         f"{name} does not fit {type(model).__name__}",
         missing=info["missing_keys"],
         unexpected=info["unexpected_keys"],
@@ -100,7 +124,7 @@ def _checking_every_load(name: str) -> Iterator[None]:
         transformers.PreTrainedModel.from_pretrained = original
 
 
-def _refuse_misfit(what: str, **keys: Iterable[str]) -> None:
+def refuse_misfit(what: str, **keys: Iterable[str]) -> None:
     wrong = {kind: used for kind, names in keys.items() if (used := sorted(n for n in names if not _UNUSED.search(n)))}
     if not wrong:
         return
@@ -116,48 +140,14 @@ def _refuse_misfit(what: str, **keys: Iterable[str]) -> None:
     raise InputError(f"{what}. Weights: {listed}. Likely cause: {cause}.")
 
 
-def add_adapters(model: Any, adapters: tuple[Path, ...], vocabulary: Vocabulary) -> Any:
-    """Each adapter goes on top of the ones before it."""
-    for number, folder in enumerate(adapters, 1):
-        import peft
-
-        with explained(folder):
-            weights = peft.load_peft_weights(str(folder), device="cpu")
-            if rows := _embedding_rows(weights, model, vocabulary.size):
-                model.resize_token_embeddings(rows, mean_resizing=False)
-            config = peft.PeftConfig.from_pretrained(str(folder))
-            if config.is_prompt_learning:
-                raise InputError(f"{folder} is a prompt-learning adapter, which evalkit cannot run.")
-            config.inference_mode = True
-            tuned = peft.PeftModel(model, config)
-            outcome = tuned.load_adapter(str(folder), "default")
-            _refuse_misfit(
-                f"{folder} does not fit its base model",
-                missing=outcome.missing_keys,
-                unexpected=outcome.unexpected_keys,
-            )
-            # Merging into fewer than 32 bits rounds part of the adapter away, so the last one stays apart.
-            exact = model.dtype == torch.float32 and not getattr(model, "is_quantized", False)
-            model = tuned.merge_and_unload() if exact or number < len(adapters) else tuned.get_base_model()
+def check_embeddings(model: Any, vocabulary: Vocabulary) -> None:
     rows = model.get_input_embeddings().weight.shape[0]
     if beyond := [token for token in range(rows, vocabulary.size) if not _is_control(vocabulary, token)]:
         raise InputError(
             f"The tokenizer has {len(beyond)} tokens beyond the model's {rows} embeddings. "
             "Save the grown embeddings with the adapter (modules_to_save), or use the original tokenizer."
         )
-    return model
 
 
 def _is_control(vocabulary: Vocabulary, token: int) -> bool:
     return vocabulary.piece(token).decode(errors="replace") in vocabulary.control_tokens
-
-
-def _embedding_rows(weights: dict[str, Any], model: Any, tokens: int) -> int | None:
-    """The size of the embedding matrix that an adapter carries, if it differs from the model's."""
-    embeddings = model.get_input_embeddings()
-    name = next(name for name, module in model.named_modules() if module is embeddings)
-    for key, tensor in weights.items():
-        if re.search(rf"{re.escape(name)}\.(base_layer\.|token_adapter\.base_layer\.)?weight$", key):
-            return len(tensor) if len(tensor) != embeddings.weight.shape[0] else None
-    trains_tokens = any("trainable_tokens" in key for key in weights)
-    return tokens if trains_tokens and tokens > embeddings.weight.shape[0] else None

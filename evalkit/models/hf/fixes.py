@@ -1,0 +1,92 @@
+"""Corrections to loading. Each names the models that it changes, from their settings and their tensors' names."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from evalkit.errors import EvalkitError
+from evalkit.models.hf.checkpoint import adapter_settings, tensor_headers
+from evalkit.models.local.backend import Local
+from evalkit.models.local.fixes import Fix
+
+if TYPE_CHECKING:
+    from evalkit.models.hf.backend import Transformers
+
+_HEAD = r"(lm_head|embed_out)"
+_EMBEDDINGS = rf"\b(embed_tokens|embed_in|wte|(word_|tok_)?embeddings|{_HEAD})\b"
+
+
+def _merged_into_tied_embeddings(backend: "Transformers") -> bool:
+    """An update to one of two tied matrices changed the other too."""
+    adapters = backend.checkpoint.adapters
+    return (
+        any(map(_updates_embeddings, adapters))
+        and backend.checkpoint.ties_embeddings
+        and (_in_float32(backend) or _loader_may_choose(backend))
+    )
+
+
+def _stack_was_rounded(backend: "Transformers") -> bool:
+    """All but the last adapter were merged, into weights too coarse to hold them."""
+    return len(backend.checkpoint.adapters) > 1 and (not _in_float32(backend) or _loader_may_choose(backend))
+
+
+def _stack_lost_embeddings(backend: "Transformers") -> bool:
+    """PEFT saves frozen embeddings beside an adapter, and those overwrote what an earlier one had trained."""
+    adapters = backend.checkpoint.adapters
+    return any(
+        _holds(later, rf"{_EMBEDDINGS}\.(token_adapter\.)?(base_layer\.)?weight$")
+        and any(_holds(earlier, _EMBEDDINGS) for earlier in adapters[:number])
+        for number, later in enumerate(adapters)
+    )
+
+
+def _checkpoint_chose_dtype(backend: "Transformers") -> bool:
+    """A 4-bit checkpoint computed in the dtype that it was saved with, not the one that was recorded."""
+    checkpoint = backend.checkpoint
+    stored = checkpoint.quantization_settings.get("bnb_4bit_compute_dtype") or "float32"
+    return checkpoint.quantization in ("nf4", "fp4") and stored != backend.dtype
+
+
+def _in_float32(backend: "Transformers") -> bool:
+    return backend.dtype == "float32" and not backend.quantization
+
+
+def _loader_may_choose(backend: "Transformers") -> bool:
+    return bool(backend.spec.loader) and not backend.spec.dtype
+
+
+def _updates_embeddings(adapter: Path) -> bool:
+    settings = adapter_settings(adapter)
+    # PEFT trains tokens in both tied matrices alike, unless the head is given tokens of its own.
+    if re.search(_HEAD, str(settings.get("trainable_token_indices"))):
+        return True
+    if names := tensor_headers(adapter / "adapter_model.safetensors"):
+        return any(re.search(rf"{_EMBEDDINGS}\.(?!weight|bias|base_layer|token_adapter|original_)", n) for n in names)
+    return bool(re.search(_EMBEDDINGS, str(settings.get("target_modules"))))
+
+
+def _holds(adapter: Path, pattern: str) -> bool:
+    """A pickled adapter has no header, so it may hold anything."""
+    names = tensor_headers(adapter / "adapter_model.safetensors")
+    return not names or any(re.search(pattern, name) for name in names)
+
+
+def _fix(name: str, affects: Callable[["Transformers"], bool]) -> Fix:
+    def affects_model(backend: Local) -> bool:
+        try:
+            return affects(cast("Transformers", backend))
+        except EvalkitError:
+            # A dry run may have no files to read.
+            return False
+
+    return Fix(name, affects_model)
+
+
+LOADING_FIXES = (
+    _fix("adapter-on-tied-embeddings", _merged_into_tied_embeddings),
+    _fix("stacked-adapters-unmerged", _stack_was_rounded),
+    _fix("stacked-adapters-keep-embeddings", _stack_lost_embeddings),
+    _fix("prequantised-compute-dtype", _checkpoint_chose_dtype),
+)

@@ -1,0 +1,49 @@
+"""Adapters on a model that does not fit its device. accelerate keeps only placeholders for the layers it offloads."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+def is_offloaded(module: Any) -> bool:
+    return bool(getattr(getattr(module, "_hf_hook", None), "offload", False))
+
+
+def keep_loaded(model: Any, weights: Iterable[str]) -> None:
+    """Bring back for good the layers whose own `weights` an adapter replaces, and the embeddings if it touches them."""
+    modules = dict(model.named_modules())
+    embeddings = [model.get_input_embeddings(), model.get_output_embeddings()]
+    wanted = set()
+    for weight in weights:
+        owner = weight
+        while owner not in modules:
+            owner = owner.rpartition(".")[0]
+        if modules[owner] in embeddings:
+            wanted.update(embeddings)
+        elif "lora_" not in weight or "lora_magnitude" in weight:
+            wanted.add(modules[owner])
+    wanted = set(filter(is_offloaded, wanted))
+    for module in wanted:
+        module._hf_hook.pre_forward(module)
+        module._hf_hook.offload = False
+    if wanted.intersection(embeddings):
+        model.tie_weights()
+
+
+def make_room(layer: Any) -> None:
+    """PEFT puts an adapter beside the weight that it adapts, which for an offloaded layer is nowhere."""
+    base = layer.get_base_layer()
+    if is_offloaded(base):
+        for name in layer.adapter_layer_names:
+            getattr(layer, name).to_empty(device=base._hf_hook.execution_device)
+
+
+@contextmanager
+def staying_in_place(model: Any) -> Iterator[None]:
+    """PEFT would spread a model that has a device map anew, by rewriting its checkpoint."""
+    device_map = vars(model).pop("hf_device_map", None)
+    try:
+        yield
+    finally:
+        if device_map:
+            model.hf_device_map = device_map
