@@ -59,6 +59,8 @@ def train(folder, model, seed=1, size=0.05, **settings):
         ({"target_modules": ["embed_tokens", "lm_head"]}, True),
         ({"target_modules": ["embed_tokens"], "ensure_weight_tying": True}, True),
         ({"modules_to_save": ["lm_head"]}, False),
+        ({"target_modules": ["embed_tokens"], "modules_to_save": ["lm_head"]}, False),
+        ({"trainable_token_indices": {"embed_tokens": [5, 6], "lm_head": [5, 6]}}, False),
         ({"modules_to_save": ["embed_tokens", "norm"]}, False),
         ({"modules_to_save": ["embed_tokens"], "ensure_weight_tying": True}, False),
         ({"trainable_token_indices": list(range(900))}, False),

@@ -59,9 +59,15 @@ def _loader_may_choose(backend: "Transformers") -> bool:
 
 def _updates_embeddings(adapter: Path) -> bool:
     settings = adapter_settings(adapter)
+    # A whole copy of either matrix parts the two.
+    if re.search(_EMBEDDINGS, str(settings.get("modules_to_save"))):
+        return False
     # PEFT trains tokens in both tied matrices alike, unless the head is given tokens of its own.
-    if re.search(_HEAD, str(settings.get("trainable_token_indices"))):
-        return True
+    tokens = settings.get("trainable_token_indices")
+    if isinstance(tokens, dict):
+        head = [ids for name, ids in tokens.items() if re.search(_HEAD, name)]
+        if head and head != [ids for name, ids in tokens.items() if not re.search(_HEAD, name)]:
+            return True
     if names := tensor_headers(adapter / "adapter_model.safetensors"):
         return any(re.search(rf"{_EMBEDDINGS}\.(?!weight|bias|base_layer|token_adapter|original_)", n) for n in names)
     return bool(re.search(_EMBEDDINGS, str(settings.get("target_modules"))))
