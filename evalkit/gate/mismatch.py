@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from evalkit.calls import Message
 from evalkit.errors import InputError
-from evalkit.models.local.runtime import Vocabulary
 from evalkit.models.local.scheduler import common_prefix
 from evalkit.models.local.template import ChatFormat
+from evalkit.models.local.vocabulary import Vocabulary
 
 _TURNS = (Message("user", "Hello"), Message("assistant", "Hi there."), Message("user", "How are you?"))
 _CONVERSATIONS = (_TURNS[:1], _TURNS, (Message("system", "Be brief."), *_TURNS))

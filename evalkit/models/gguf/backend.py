@@ -9,7 +9,8 @@ from typing import Any
 from evalkit.errors import InputError, some
 from evalkit.models.gguf import Spec
 from evalkit.models.local.backend import Local
-from evalkit.models.local.runtime import Runtime, Vocabulary
+from evalkit.models.local.runtime import Runtime
+from evalkit.models.local.vocabulary import Vocabulary
 from evalkit.models.local.weights import download, file_hash, is_hub_id
 
 _SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")

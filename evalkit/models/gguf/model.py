@@ -9,7 +9,7 @@ from pathlib import Path
 import llama_cpp as llama
 
 from evalkit.errors import InputError
-from evalkit.models.local.runtime import Vocabulary
+from evalkit.models.local.vocabulary import Vocabulary
 
 _ERROR_LEVEL = 4
 _errors: deque[str] = deque(maxlen=3)

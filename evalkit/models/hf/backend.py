@@ -11,7 +11,8 @@ from evalkit.models.hf import Spec
 from evalkit.models.hf.checkpoint import Checkpoint, find_checkpoint
 from evalkit.models.local.backend import Local
 from evalkit.models.local.machine import memory
-from evalkit.models.local.runtime import Runtime, Vocabulary
+from evalkit.models.local.runtime import Runtime
+from evalkit.models.local.vocabulary import Vocabulary
 from evalkit.models.local.weights import file_hash
 
 

@@ -15,7 +15,7 @@ import transformers
 from evalkit.errors import EvalkitError, InputError, some
 from evalkit.models.hf import Spec
 from evalkit.models.hf.vocabulary import explain
-from evalkit.models.local.runtime import Vocabulary
+from evalkit.models.local.vocabulary import Vocabulary
 
 # Parts that text generation never runs, and buffers that older versions saved.
 _UNUSED = re.compile(

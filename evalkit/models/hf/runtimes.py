@@ -14,7 +14,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from evalkit.models.hf.attention import NAME, KvCache, Step, Unsupported, packed_attention
 from evalkit.models.local.machine import release_freed_memory
-from evalkit.models.local.runtime import Chunk, Floats, Logits, Runtime, Vocabulary
+from evalkit.models.local.runtime import Chunk, Floats, Logits, Runtime
+from evalkit.models.local.vocabulary import Vocabulary
 
 SLOTS = 64
 # cuDNN's attention builds a plan for each new shape, and here every pass has a new shape.

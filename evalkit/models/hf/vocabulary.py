@@ -8,7 +8,7 @@ import transformers
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from evalkit.errors import InputError
-from evalkit.models.local.runtime import Vocabulary
+from evalkit.models.local.vocabulary import Vocabulary
 
 _BYTE_OF = {letter: byte for byte, letter in bytes_to_unicode().items()}
 

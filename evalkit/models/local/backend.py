@@ -16,11 +16,12 @@ from evalkit.models.base import Backend, Feed, Served
 from evalkit.models.local.divergence import trace
 from evalkit.models.local.fixes import FIXES, Fix
 from evalkit.models.local.generation import generate
-from evalkit.models.local.runtime import Runtime, Vocabulary
+from evalkit.models.local.runtime import Runtime
 from evalkit.models.local.scheduler import Scheduler, Sequence
 from evalkit.models.local.scoring import score, score_text
 from evalkit.models.local.spec import LocalSpec
 from evalkit.models.local.template import ALPACA, ChatFormat
+from evalkit.models.local.vocabulary import Vocabulary
 from evalkit.models.local.weights import file_stamp
 from evalkit.models.local.work import Work
 

@@ -11,7 +11,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from evalkit.calls import Message, Prompt
 from evalkit.errors import InputError
-from evalkit.models.local.runtime import Vocabulary
+from evalkit.models.local.vocabulary import Vocabulary
 
 ALPACA = (
     "Below is an instruction that describes a task. Write a response that appropriately completes the request.\n\n"

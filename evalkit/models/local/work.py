@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from evalkit.calls import Failure, Result
-from evalkit.models.local.runtime import Vocabulary
 from evalkit.models.local.scheduler import Sequence
+from evalkit.models.local.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
