@@ -65,6 +65,8 @@ class Trace:
     prompt: Prompt
     text: str
     reference: str
+    # The fixes that change the reference's distributions, and so every comparison with them.
+    reference_fixes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

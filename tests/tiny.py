@@ -10,6 +10,10 @@ GEMMA_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}<|turn>{{ 'model' if m.role == 'assistant' else m.role }}\n{{ m.content }}<turn|>\n"
     "{% endfor %}<|turn>model\n{% if enable_thinking %}<|channel>thought\n{% endif %}"
 )
+INST_TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}{% if m.role == 'assistant' %}{{ m.content + eos_token }}"
+    "{% else %} [INST] {{ m.content }} [/INST]{% endif %}{% endfor %}"
+)
 SIZES = {
     "hidden_size": 64,
     "intermediate_size": 128,
@@ -60,6 +64,16 @@ def byte_fallback_tokenizer():
     core.post_processor = processors.TemplateProcessing(single="<bos> $A", special_tokens=[("<bos>", 2)])
     names = {"pad_token": "<pad>", "eos_token": "<eos>", "bos_token": "<bos>", "extra_special_tokens": special[3:]}
     return PreTrainedTokenizerFast(tokenizer_object=core, chat_template=GEMMA_TEMPLATE, **names)
+
+
+def sentencepiece_model(folder):
+    """Like Llama 2's with `legacy=False`: no space is added after a special token."""
+    from transformers import LlamaConfig, LlamaTokenizer
+
+    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁", *map(chr, range(33, 127))]
+    tokenizer = LlamaTokenizer({piece: n for n, piece in enumerate(pieces)}, [], legacy=False, add_bos_token=True)
+    tokenizer.chat_template = INST_TEMPLATE
+    return save_random(folder, LlamaConfig(**SIZES, vocab_size=len(pieces)), tokenizer)
 
 
 def save_random(folder, config, tokenizer, seed=0):
@@ -124,7 +138,7 @@ def grown_adapter(folder, base, seed=1):
     return tuned.eval(), tokenizer
 
 
-def write_gguf(source, path, template=None, damage=None, rename=None, split=0):
+def write_gguf(source, path, template=None, damage=None, rename=None, split=0, add_bos=None):
     """In F16. `damage` names a tensor to scramble, and `rename` maps tokens to other spellings."""
     import gguf
     import numpy as np
@@ -145,18 +159,19 @@ def write_gguf(source, path, template=None, damage=None, rename=None, split=0):
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
 
     tokens = tokenizer.convert_ids_to_tokens(range(config["vocab_size"]))
-    merges = json.loads((source / "tokenizer.json").read_text("utf-8"))["model"]["merges"]
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    core = json.loads((source / "tokenizer.json").read_text("utf-8"))["model"]
+    sentencepiece = bool(core.get("byte_fallback"))
+    writer.add_tokenizer_model("llama" if sentencepiece else "gpt2")
+    writer.add_tokenizer_pre("default" if sentencepiece else "smollm")
     writer.add_token_list([(rename or {}).get(token, token) for token in tokens])
-    control = tokenizer.added_tokens_decoder
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if n in control else gguf.TokenType.NORMAL for n in range(len(tokens))]
-    )
-    writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in merges])
+    kinds = {n: gguf.TokenType.BYTE for n, token in enumerate(tokens) if sentencepiece and token.startswith("<0x")}
+    kinds |= dict.fromkeys(tokenizer.added_tokens_decoder, gguf.TokenType.CONTROL)
+    writer.add_token_types([kinds.get(n, gguf.TokenType.NORMAL) for n in range(len(tokens))])
+    if not sentencepiece:
+        writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in core["merges"]])
     writer.add_bos_token_id(tokenizer.bos_token_id)
     writer.add_eos_token_id(tokenizer.eos_token_id)
-    writer.add_add_bos_token(False)
+    writer.add_add_bos_token(sentencepiece if add_bos is None else add_bos)
     if template or tokenizer.chat_template:
         writer.add_chat_template(template or tokenizer.chat_template)
 

@@ -1,11 +1,11 @@
 """A gate's calls: the reference's replies and distributions once, and then each candidate's along the same tokens."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from evalkit.calls import Failure, Message, Trace
+from evalkit.calls import Failure, Message, Prompt, Trace
 from evalkit.errors import InputError
-from evalkit.gate.mismatch import template_mismatch, tokenizer_mismatch
+from evalkit.gate.mismatch import compare_templates, compare_tokenizers
 from evalkit.gate.record import GateRecord, ModelRecord
 from evalkit.gate.request import GateRequest
 from evalkit.language.codes import language_name
@@ -25,6 +25,7 @@ Corpora = dict[str, list[Trace]]
 class _Mismatch:
     tokenizer: str | None = None
     template: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 def measure(runner: Runner, gate: GateRequest, models: Mapping[str, Model]) -> tuple[Transcripts, GateRecord]:
@@ -54,7 +55,8 @@ def measure(runner: Runner, gate: GateRequest, models: Mapping[str, Model]) -> t
             runner.excuse(failure)
         faults = [mismatch.tokenizer, mismatch.template, failure.message if failure else None]
         keys = {name: [one.key for one in by_number.values()] for name, by_number in done.items()}
-        records[arm] = files[arm].model_copy(update={"mismatches": list(filter(None, faults)), "traces": keys})
+        found = {"mismatches": list(filter(None, faults)), "notes": list(mismatch.notes), "traces": keys}
+        records[arm] = files[arm].model_copy(update=found)
     sizes = {name: [len(trace.text.encode()) for trace in traces] for name, traces in corpora.items()}
     record = GateRecord(limits=gate.limits, corpora=sizes, own_text=bool(gate.documents), models=records)
     return by_set(gate.study, answered), record
@@ -75,7 +77,7 @@ def _run_reference(
         replying = reply_tasks(gate.study, gate.reference, model)
         outcomes = runner.run(list(replying.values()))
         answered = {place: outcomes[task] for place, task in replying.items()}
-        corpora = _corpora(gate, model.id, {lang: by_item for (lang, _), by_item in answered.items()})
+        corpora = _corpora(gate, model, {lang: by_item for (lang, _), by_item in answered.items()})
         tracing = {
             name: _trace(gate.reference, name, model, list(map(with_side_file, traces)))
             for name, traces in corpora.items()
@@ -92,10 +94,14 @@ def _trace(arm: str, corpus: str, model: Model, requests: Sequence[Trace | Again
     return Task("divergence", f"{arm} on {corpus}", model, jobs, len(jobs))
 
 
-def _corpora(gate: GateRequest, reference: str, by_lang: Mapping[str, ArmTranscripts]) -> Corpora:
+def _corpora(gate: GateRequest, reference: Model, by_lang: Mapping[str, ArmTranscripts]) -> Corpora:
+    def along(prompt: Prompt, text: str) -> Trace:
+        trace = Trace(prompt, text, reference.id)
+        return replace(trace, reference_fixes=tuple(reference.backend.fixes(trace)))
+
     corpora = {
         language_name(lang): [
-            Trace((Message("user", transcript.item.turns[0].message),), transcript.replies[0].text, reference)
+            along((Message("user", transcript.item.turns[0].message),), transcript.replies[0].text)
             for transcript in by_item.values()
             if transcript.replies and transcript.replies[0].text.strip()
         ]
@@ -105,7 +111,7 @@ def _corpora(gate: GateRequest, reference: str, by_lang: Mapping[str, ArmTranscr
         return corpora
     target = language_name(gate.lang)
     corpora.pop(target, None)
-    return {target: [Trace("", document, reference) for document in dict.fromkeys(gate.documents)], **corpora}
+    return {target: [along("", document) for document in dict.fromkeys(gate.documents)], **corpora}
 
 
 def _mismatches(gate: GateRequest, models: Mapping[str, Model]) -> dict[str, _Mismatch]:
@@ -124,7 +130,8 @@ def _mismatches(gate: GateRequest, models: Mapping[str, Model]) -> dict[str, _Mi
             found[arm] = _Mismatch(tokenizer=str(error))
             continue
         formats = reference.chat_format(vocabulary), _local(model).chat_format(other)
-        found[arm] = _Mismatch(tokenizer_mismatch(vocabulary, other, texts), template_mismatch(*formats))
+        tokenizer, template = compare_tokenizers(vocabulary, other, texts), compare_templates(*formats)
+        found[arm] = _Mismatch(tokenizer.fault, template.fault, tokenizer.notes + template.notes)
     for model in models.values():
         _local(model).check_unchanged()
     return found

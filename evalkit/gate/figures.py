@@ -61,6 +61,7 @@ class Candidate(GatedModel):
     verdict: str
     passed: bool
     reasons: list[str]
+    notes: list[str]
     # On the target language.
     kl: float | None
     same_top_token: float | None
@@ -114,6 +115,7 @@ def gate_figures(
                 verdict=verdict,
                 passed=verdict == "pass",
                 reasons=reasons,
+                notes=record.models[arm].notes,
                 kl=target.kl.mean if target else None,
                 same_top_token=target.same_top_token if target else None,
                 corpora=corpora,

@@ -1,9 +1,11 @@
 """Whether a converted model reads and writes text as its source does."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from evalkit.calls import Message
 from evalkit.errors import InputError
+from evalkit.gate.habits import SPACE_AFTER_SPECIAL, habits_behind, space_is_llama_cpps
 from evalkit.models.local.scheduler import common_prefix
 from evalkit.models.local.template import ChatFormat
 from evalkit.models.local.vocabulary import Vocabulary
@@ -12,7 +14,34 @@ _TURNS = (Message("user", "Hello"), Message("assistant", "Hi there."), Message("
 _CONVERSATIONS = (_TURNS[:1], _TURNS, (Message("system", "Be brief."), *_TURNS))
 
 
-def tokenizer_mismatch(reference: Vocabulary, other: Vocabulary, texts: Iterable[str]) -> str | None:
+@dataclass(frozen=True)
+class Comparison:
+    # What the conversion broke.
+    fault: str | None = None
+    # What llama.cpp does differently with any file.
+    notes: tuple[str, ...] = ()
+
+
+def compare_tokenizers(reference: Vocabulary, other: Vocabulary, texts: Iterable[str]) -> Comparison:
+    if fault := _vocabulary_fault(reference, other):
+        return Comparison(fault)
+    probes = [(token, True) for token in reference.control_tokens]
+    probes += [(text, False) for text in texts]
+    notes: set[str] = set()
+    for text, controls in probes:
+        expected, found = reference.encode(text, controls), other.encode(text, controls)
+        if expected == found:
+            continue
+        habits = [] if controls else habits_behind(reference, other, text)
+        if not habits:
+            at = common_prefix(expected, found)
+            split = _shown(reference, expected[at : at + 4])
+            return Comparison(f"the tokenizer differs: it splits {split} into other tokens")
+        notes.update(habits)
+    return Comparison(notes=tuple(sorted(notes)))
+
+
+def _vocabulary_fault(reference: Vocabulary, other: Vocabulary) -> str | None:
     # Converters pad a vocabulary, so only the tokens that both have are compared.
     for token in range(min(reference.size, other.size)):
         if reference.piece(token) != other.piece(token):
@@ -21,17 +50,12 @@ def tokenizer_mismatch(reference: Vocabulary, other: Vocabulary, texts: Iterable
     for token in range(other.size, reference.size):
         if not reference.piece(token).startswith((b"[PAD", b"<unused")):
             return f"the tokenizer differs: it has {other.size} tokens, not {reference.size}"
-    if (reference.adds_bos and reference.bos) != (other.adds_bos and other.bos) and not _template_adds_bos(reference):
+    # A BOS that comes from a template is compared with the templates.
+    from_template = _template_adds_bos(reference) or other.bos_inferred
+    if (reference.adds_bos and reference.bos) != (other.adds_bos and other.bos) and not from_template:
         return "the special tokens differ: only one of the two starts a text with its BOS token"
     if reference.eos is not None and reference.eos not in other.stop_ids:
         return f"the special tokens differ: {_shown(reference, [reference.eos])} does not end a reply"
-    probes = [(token, True) for token in reference.control_tokens]
-    probes += [(text, False) for text in texts]
-    for text, controls in probes:
-        expected, found = reference.encode(text, controls), other.encode(text, controls)
-        if expected != found:
-            at = common_prefix(expected, found)
-            return f"the tokenizer differs: it splits {_shown(reference, expected[at : at + 4])} into other tokens"
     return None
 
 
@@ -43,24 +67,39 @@ def _shown(vocabulary: Vocabulary, tokens: list[int]) -> str:
     return repr(vocabulary.spell(tokens).decode(errors="replace"))
 
 
-def template_mismatch(reference: ChatFormat, other: ChatFormat) -> str | None:
+def compare_templates(reference: ChatFormat, other: ChatFormat) -> Comparison:
     """Templates are compared by what they write, since converters reformat their source."""
     if not reference.source:
-        return None
+        return Comparison()
     if not other.source:
-        return "the chat template is missing"
+        return Comparison("the chat template is missing")
+    notes: tuple[str, ...] = ()
     for conversation in _CONVERSATIONS:
         for thinking in (False, True):
-            expected, found = _written(reference, conversation, thinking), _written(other, conversation, thinking)
-            if expected != found:
-                first_difference = common_prefix(list(map(ord, expected)), list(map(ord, found)))
-                at = max(0, first_difference - 10)
-                return f"the chat template differs: it writes {found[at : at + 50]!r}, not {expected[at : at + 50]!r}"
-    return None
+            text, expected = _written(reference, conversation, thinking)
+            other_text, found = _written(other, conversation, thinking)
+            if expected == found:
+                continue
+            only_spaces = expected.replace(" ", "") == found.replace(" ", "")
+            if text == other_text and only_spaces and space_is_llama_cpps(reference.vocabulary, other.vocabulary):
+                notes = (SPACE_AFTER_SPECIAL,)
+                continue
+            # Where the templates themselves differ, llama.cpp's spaces would only hide the place.
+            if text != other_text:
+                expected, found = text, other_text
+            at = max(0, common_prefix(list(map(ord, expected)), list(map(ord, found))) - 10)
+            difference = f"it writes {found[at : at + 50]!r}, not {expected[at : at + 50]!r}"
+            return Comparison(f"the chat template differs: {difference}")
+    return Comparison(notes=notes)
 
 
-def _written(chat: ChatFormat, conversation: tuple[Message, ...], thinking: bool) -> str:
+def _written(chat: ChatFormat, conversation: tuple[Message, ...], thinking: bool) -> tuple[str, str]:
+    """What the template writes after any BOS, and what the model then reads."""
     try:
-        return chat.vocabulary.spell(chat.encode(chat.render(conversation, thinking))).decode(errors="replace")
+        text = chat.render(conversation, thinking)
     except InputError:
-        return "(an error)"
+        return "(an error)", "(an error)"
+    read = chat.vocabulary.spell(chat.encode(text)).decode(errors="replace")
+    if chat.vocabulary.adds_bos:
+        text = text.removeprefix(chat.vocabulary.named_tokens.get("bos_token", ""))
+    return text, read

@@ -13,6 +13,8 @@ class ModelRecord(Frozen):
     bytes: int
     files: dict[str, str]
     mismatches: list[str] = []
+    # Differences that are llama.cpp's own, and no fault of the conversion.
+    notes: list[str] = []
     # By corpus: a key for each document.
     traces: dict[str, Keys] = {}
 

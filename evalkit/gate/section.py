@@ -14,7 +14,19 @@ from evalkit.stats.intervals import Estimate
 
 _COLOURS = {"pass": charts.GREEN, "fail": charts.RED, "inconclusive": charts.AMBER}
 _SMALLEST_KL = 1e-5
-_IN_MANIFEST = ("model", "bytes", "files", "replies", "counts", "verdict", "passed", "reasons", "kl", "same_top_token")
+_IN_MANIFEST = (
+    "model",
+    "bytes",
+    "files",
+    "replies",
+    "counts",
+    "verdict",
+    "passed",
+    "reasons",
+    "notes",
+    "kl",
+    "same_top_token",
+)
 
 
 def verdict(gate: GateFigures) -> list[str]:
@@ -27,11 +39,17 @@ def verdicts_section(gate: GateFigures, target: JudgedFigures | None, judge: Sta
         "gate/verdicts.md",
         table=verdicts(gate),
         gate=gate,
+        engine_notes=_engine_notes(gate),
         judged=bool(judge.models),
         floor=number(0.5 - gate.limits.margin, ".0%"),
         scores=_scores(gate, target) if target and target.criteria and judge.trusted is not False else None,
         note=note(judge),
     )
+
+
+def _engine_notes(gate: GateFigures) -> Table:
+    rows = [[model.arm, text] for model in gate.candidates for text in model.notes]
+    return Table(["Model", "Note: not a fault of the conversion"], rows)
 
 
 def verdicts(gate: GateFigures) -> Table:

@@ -7,8 +7,11 @@ from typing import Any
 import transformers
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
+from evalkit.disk import read_text
 from evalkit.errors import InputError
+from evalkit.models.local.template import template_needs_bos
 from evalkit.models.local.vocabulary import Vocabulary
+from evalkit.readers.rows import parse_json
 
 _BYTE_OF = {letter: byte for byte, letter in bytes_to_unicode().items()}
 
@@ -18,9 +21,17 @@ def load_tokenizer(folder: Path, trust_remote_code: bool) -> Any:
     if not any(folder.glob("*token*")) and not any(folder.glob("vocab.*")):
         raise InputError(f"{folder} has no tokenizer. Name the model whose tokenizer it uses with 'tokenizer'.")
     try:
-        return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
     except Exception as error:
         raise InputError(f"Cannot load the tokenizer in {folder}: {explain(error)}") from None
+    # Multimodal models keep their template in this file, which transformers reads only for a processor.
+    if not tokenizer.chat_template and (path := folder / "chat_template.json").is_file():
+        settings = parse_json(read_text(path), path)
+        template = settings.get("chat_template") if isinstance(settings, dict) else None
+        if not isinstance(template, str):
+            raise InputError(f'{path} must hold {{"chat_template": "..."}}. Mend it or remove it.')
+        tokenizer.chat_template = template
+    return tokenizer
 
 
 def explain(error: Exception) -> str:
@@ -44,6 +55,10 @@ class TokenizerVocabulary(Vocabulary):
         self.named_tokens = dict(tokenizer.special_tokens_map)
         template = tokenizer.chat_template
         self.chat_template = template.get("default") if isinstance(template, dict) else template
+        if not self.adds_bos:
+            # llama.cpp gives Gemma 4 a BOS whatever its files say.
+            is_gemma_4 = tokenizer.bos_token == "<bos>" and "<|turn>" in self.control_tokens
+            self.adds_bos = self.bos_inferred = is_gemma_4 or template_needs_bos(self)
 
     def encode(self, text: str, controls: bool = False) -> list[int]:
         tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=not controls)

@@ -14,13 +14,15 @@ from evalkit.disk import read_text
 from evalkit.errors import InputError, Stopped
 from evalkit.models.base import Backend, Feed, Served
 from evalkit.models.local.divergence import trace
+from evalkit.models.local.end_of_turn import EndOfTurn, unlisted_end
 from evalkit.models.local.fixes import FIXES, Fix
 from evalkit.models.local.generation import generate
+from evalkit.models.local.quirks import Quirks, find_quirks
 from evalkit.models.local.runtime import Runtime
 from evalkit.models.local.scheduler import Scheduler, Sequence
 from evalkit.models.local.scoring import score, score_text
 from evalkit.models.local.spec import LocalSpec
-from evalkit.models.local.template import ALPACA, ChatFormat
+from evalkit.models.local.template import ALPACA, ChatFormat, has_system
 from evalkit.models.local.vocabulary import Vocabulary
 from evalkit.models.local.weights import file_stamp
 from evalkit.models.local.work import Work
@@ -86,6 +88,10 @@ class Local(Backend):
         return [fix for fix in (*FIXES, *self.engine_fixes) if fix.affects_model(self)]
 
     @cached_property
+    def quirks(self) -> Quirks:
+        return find_quirks(self)
+
+    @cached_property
     def template(self) -> str | None:
         written = self.spec.template
         if written is None or "{" in written:
@@ -103,14 +109,24 @@ class Local(Backend):
         if chat:
             self.chat_format(self.load_vocabulary()).render((Message("user", "Hello"),))
 
+    def _check_system_role(self, feed: Feed) -> None:
+        """A template that refuses a system prompt says so before the weights load."""
+        prompts = (call.request.prompt for call in feed.waiting if isinstance(call.request, Generate | Score))
+        prompt = next(filter(has_system, prompts), None)
+        # A loader may bring its own tokenizer.
+        if prompt and not self._scheduler and not getattr(self.spec, "loader", None):
+            self.chat_format(self.load_vocabulary()).render(prompt)
+
     def serve(self, feed: Feed) -> Served:
         self.check_unchanged()
+        self._check_system_role(feed)
         try:
             scheduler = self._scheduler = self._scheduler or Scheduler(self.load_runtime())
         finally:
             # Half-written weights may fail to load, and then the writing is the cause to name.
             self.check_unchanged()
         chat = self.chat_format(scheduler.runtime.vocabulary)
+        end = unlisted_end(chat, self.spec.stop)
         # Requests that start alike become neighbours, and the order no longer depends on the study's.
         feed.waiting = deque(sorted(feed.waiting, key=_text_order))
         scheduler.expect(
@@ -122,7 +138,7 @@ class Local(Backend):
         def more() -> bool:
             if (call := feed.take()) is None:
                 return False
-            work = self._plan(call, feed.model_id, scheduler.runtime, chat)
+            work = self._plan(call, feed.model_id, scheduler.runtime, chat, end)
             scheduler.waiting.extend(work.sequences)
             running.update(dict.fromkeys(work.sequences, (call, work)))
             if not work.sequences:
@@ -140,10 +156,10 @@ class Local(Backend):
                 yield call, work.result()
             finished.clear()
 
-    def _plan(self, call: Call, model_id: str, runtime: Runtime, chat: ChatFormat) -> Work:
+    def _plan(self, call: Call, model_id: str, runtime: Runtime, chat: ChatFormat, end: EndOfTurn | None) -> Work:
         match call.request:
             case Generate() as request:
-                return generate(request, runtime, chat, self.spec.stop)
+                return generate(request, runtime, chat, self.spec.stop, end)
             case Score() as request:
                 return score(request, runtime, chat)
             case ScoreText() as request:

@@ -28,7 +28,11 @@ _TINY = 1e-30
 
 
 def side_file(scratch: Path, request: Trace) -> Path:
-    return scratch / "logits" / f"{digest(request)}.npz"
+    named_by = dict(vars(request))
+    if not request.reference_fixes:
+        # Files from before that field keep their names.
+        del named_by["reference_fixes"]
+    return scratch / "logits" / f"{digest(named_by)}.npz"
 
 
 def trace(request: Trace, runtime: Runtime, chat: ChatFormat, scratch: Path, is_reference: bool) -> Work:

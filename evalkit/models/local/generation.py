@@ -5,6 +5,7 @@ import random
 from typing import Any
 
 from evalkit.calls import Generate, Reply, Result, Usage
+from evalkit.models.local.end_of_turn import EndOfTurn
 from evalkit.models.local.runtime import Logits, Runtime
 from evalkit.models.local.sampling import draw
 from evalkit.models.local.scheduler import Sequence
@@ -14,14 +15,26 @@ from evalkit.models.thinking import left_open, split_reasoning
 from evalkit.text import digest
 
 
-def generate(request: Generate, runtime: Runtime, chat: ChatFormat, stop: tuple[str, ...]) -> Work:
+def generate(
+    request: Generate, runtime: Runtime, chat: ChatFormat, stop: tuple[str, ...], end: EndOfTurn | None
+) -> Work:
     rendered = chat.render(request.prompt, request.sampling.thinking)
     tokens = chat.encode(rendered) or [first_token(runtime.vocabulary)]
     if len(tokens) >= runtime.context:
         return overflow(len(tokens), runtime.context)
     stops = request.stop
+    unmatched = []
     if not isinstance(request.prompt, str):
         stops += stop or chat.stops
+        if end:
+            stops += (end.text,)
+        if end and end.export_runs_on:
+            unmatched.append(
+                f"its config does not list {end.text.strip()}, its template's end of turn, as an EOS token "
+                "(evalkit stops there, but an export will run on until that token is in eos_token_id)"
+            )
+    if chat.drops_system(request.prompt, request.sampling.thinking):
+        unmatched.append("its chat template drops the system prompt, so the model never saw it")
     writer = _Writer(tokens, request, runtime, stops)
 
     def result() -> Result:
@@ -29,7 +42,7 @@ def generate(request: Generate, runtime: Runtime, chat: ChatFormat, stop: tuple[
             return NOT_FINITE
         answer, reasoning = split_reasoning(left_open(rendered) + runtime.vocabulary.decode(bytes(writer.spelt)))
         setup: dict[str, Any] = {"batch_size": runtime.batch_size}
-        return Reply(answer, writer.finish, reasoning, Usage(len(tokens), writer.written), setup)
+        return Reply(answer, writer.finish, reasoning, Usage(len(tokens), writer.written), setup, tuple(unmatched))
 
     return Work([writer], result)
 

@@ -22,6 +22,8 @@ _FIXED_DATE = date(2025, 1, 1)
 # A noncharacter. It breaks up a control token's text inside a message until the template has been applied.
 _BREAK = "\ufdd0"
 _MATCHES_NOTHING = "(?!)"
+# Put into a template, to see where it comes out.
+_PROBE = "evalkit0probe"
 
 
 class ChatFormat:
@@ -35,7 +37,7 @@ class ChatFormat:
         self._jinja: Template | None = None
         longest_first = sorted(filter(None, vocabulary.control_tokens), key=len, reverse=True)
         any_control = "|".join(map(re.escape, longest_first)) or _MATCHES_NOTHING
-        self._controls = re.compile(f"({any_control})")
+        self.controls = re.compile(f"({any_control})")
 
     def render(self, prompt: Prompt, thinking: bool = False) -> str:
         """The text that the model continues. A last message from the assistant starts its reply."""
@@ -52,11 +54,28 @@ class ChatFormat:
             started = messages.pop().content
         if self.plain:
             return _fill(self.source, messages) + started
-        return self._apply(messages, thinking) + started
+        try:
+            return self.apply(messages, thinking) + started
+        except InputError as error:
+            if has_system(prompt) and self._accepts(messages[1:], thinking):
+                raise InputError(
+                    f"The chat template of {self.model} takes no system prompt. Remove 'system' and put its words in "
+                    f"the first message, or give the model a 'template' that has a system role. {error}"
+                ) from None
+            raise
+
+    def drops_system(self, prompt: Prompt, thinking: bool = False) -> bool:
+        """Whether the prompt has a system message that the template leaves out without a word."""
+        if isinstance(prompt, str) or not has_system(prompt):
+            return False
+        try:
+            return _PROBE not in self.render((Message("system", _PROBE), *prompt[1:]), thinking).lower()
+        except InputError:
+            return False
 
     def inert(self, text: str) -> str:
         """Text from users and models, marked so that it cannot become a control token."""
-        return self._controls.sub(lambda found: found[0][0] + _BREAK + found[0][1:], text)
+        return self.controls.sub(lambda found: found[0][0] + _BREAK + found[0][1:], text)
 
     def encode(self, rendered: str) -> list[int]:
         """With exactly one BOS, where the model uses it."""
@@ -64,7 +83,7 @@ class ChatFormat:
         if _BREAK in rendered:
             tokens = []
             # The split gives text and control tokens by turns.
-            for index, part in enumerate(self._controls.split(rendered)):
+            for index, part in enumerate(self.controls.split(rendered)):
                 tokens += vocabulary.encode(part.replace(_BREAK, ""), controls=index % 2 == 1)
         else:
             tokens = vocabulary.encode(rendered, controls=True)
@@ -80,12 +99,20 @@ class ChatFormat:
         lines = self.source.partition("{prompt}")[0].replace("{system}", "").splitlines()
         return tuple(f"\n{line.strip()}" for line in lines if line.strip())
 
-    def _apply(self, messages: list[Message], thinking: bool) -> str:
+    def _accepts(self, messages: Sequence[Message], thinking: bool) -> bool:
+        try:
+            self.apply(messages, thinking)
+        except InputError:
+            return False
+        return True
+
+    def apply(self, messages: Sequence[Message], thinking: bool = False, generation_prompt: bool = True) -> str:
+        """What the Jinja template writes for exactly these messages."""
         try:
             self._jinja = self._jinja or _compile(str(self.source))
             return self._jinja.render(
                 messages=[dict(vars(message)) for message in messages],
-                add_generation_prompt=True,
+                add_generation_prompt=generation_prompt,
                 enable_thinking=thinking,
                 tools=None,
                 documents=None,
@@ -93,6 +120,25 @@ class ChatFormat:
             )
         except (TemplateError, TypeError) as error:
             raise InputError(f"The chat template of {self.model} failed: {error}") from None
+
+
+def has_system(prompt: Prompt) -> bool:
+    return not isinstance(prompt, str) and bool(prompt) and prompt[0].role == "system"
+
+
+def template_needs_bos(vocabulary: Vocabulary) -> bool:
+    """Whether the model's own template starts with `bos_token`, which shows that it was trained with one."""
+    source = vocabulary.chat_template or ""
+    # A BOS that is also the EOS only separates documents.
+    if vocabulary.bos in (None, vocabulary.eos) or "bos_token" not in source:
+        return False
+    # The token's own text would not do: SmolLM2's BOS is the <|im_start|> that opens every turn.
+    tokens = vocabulary.named_tokens | {"bos_token": _PROBE}
+    try:
+        written = _compile(source).render(messages=[{"role": "user", "content": "Hello"}], **tokens)
+    except (TemplateError, TypeError):
+        return False
+    return written.lstrip().startswith(_PROBE)
 
 
 def _fill(form: str, messages: Sequence[Message]) -> str:

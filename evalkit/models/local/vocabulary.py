@@ -10,6 +10,10 @@ class Vocabulary(ABC):
     bos: int | None
     eos: int | None
     adds_bos: bool
+    # Whether `adds_bos` is evalkit's conclusion, where the tokenizer itself adds none.
+    bos_inferred = False
+    # llama.cpp has ways of its own with text, which no conversion can change.
+    is_llama_cpp = False
     stop_ids: frozenset[int]
     # The text of each control token, and the names by which templates know some of them.
     control_tokens: Sequence[str]
@@ -29,9 +33,9 @@ class Vocabulary(ABC):
 
     def decode(self, spelt: bytes) -> str:
         """Bad bytes become U+FFFD, where the detectors find them."""
-        return spelt.removeprefix(self._dummy_prefix).decode(errors="replace")
+        return spelt.removeprefix(self.dummy_prefix).decode(errors="replace")
 
     @cached_property
-    def _dummy_prefix(self) -> bytes:
+    def dummy_prefix(self) -> bytes:
         """SentencePiece puts a space before every text."""
         return b" " if self.spell(self.encode("a")).startswith(b" ") else b""
