@@ -12,7 +12,8 @@ from evalkit.models.hf.checkpoint import Checkpoint, find_checkpoint
 from evalkit.models.hf.fixes import LOADING_FIXES
 from evalkit.models.hf.precision import choose_dtype
 from evalkit.models.local.backend import Local
-from evalkit.models.local.runtime import Runtime, Vocabulary
+from evalkit.models.local.runtime import Runtime
+from evalkit.models.local.vocabulary import Vocabulary
 from evalkit.models.local.weights import file_hash
 
 
