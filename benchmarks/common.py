@@ -11,6 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
+# The first doubles start-up times. The second is evalkit's own setting, which a peer must not inherit.
+_UNSET = ("PYTHONDONTWRITEBYTECODE", "OMP_WAIT_POLICY")
 # A child starts with its parent's peak memory on record, so a small process starts it.
 _LAUNCH = """
 import os, subprocess, sys
@@ -36,7 +38,7 @@ class Measured:
 
 
 def measure(*command, statuses=(0,)):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
     environment["PYTHONPATH"] = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
     started = time.perf_counter()
     launch = [sys.executable, "-S", "-c", _LAUNCH, *map(str, command)]

@@ -60,21 +60,75 @@ def generate_loop(folder, prompts, max_tokens, dtype, device):
     return replies
 
 
+def generate_batch(folder, prompts, max_tokens):
+    """All prompts in one batch, and for conversations one batch a turn."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(folder, padding_side="left")
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
+
+    def answer(histories):
+        inputs = tokenizer.apply_chat_template(histories, add_generation_prompt=True, padding=True, return_tensors="pt")
+        tokens = model.generate(**inputs, max_new_tokens=max_tokens, do_sample=False)[:, inputs.input_ids.shape[1] :]
+        return tokenizer.batch_decode(tokens, skip_special_tokens=True)
+
+    return _converse(_conversations(prompts), answer)
+
+
+def _converse(scripts, answer):
+    histories = [[] for _ in scripts]
+    for turns in zip(*scripts, strict=True):
+        for history, turn in zip(histories, turns, strict=True):
+            history.append({"role": "user", "content": turn})
+        for history, reply in zip(histories, answer(histories), strict=True):
+            history.append({"role": "assistant", "content": reply})
+    return [message["content"] for history in histories for message in history[1::2]]
+
+
+def llama_server(program, model, prompts, max_tokens, slots, threads):
+    """With its own defaults otherwise, flash attention included, and a client for each slot."""
+    import socket
+    import subprocess
+    import time
+    from concurrent.futures import ThreadPoolExecutor
+    from urllib.request import Request, urlopen
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    scripts, url = _conversations(prompts), f"http://127.0.0.1:{port}"
+
+    def answer(histories):
+        body = json.dumps({"messages": histories[0], "temperature": 0, "max_tokens": max_tokens}).encode()
+        with urlopen(Request(f"{url}/v1/chat/completions", body, {"content-type": "application/json"})) as response:
+            return [json.load(response)["choices"][0]["message"]["content"]]
+
+    context = slots * (512 if len(scripts[0]) == 1 else 1536)
+    command = map(str, [program, "-m", model, "--port", port, "-np", slots, "-c", context, "-t", threads])
+    with subprocess.Popen(list(command), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                with contextlib.suppress(OSError), urlopen(f"{url}/health"):
+                    break
+                time.sleep(0.02)
+            with ThreadPoolExecutor(slots) as clients:
+                return [reply for chat in clients.map(lambda s: _converse([s], answer), scripts) for reply in chat]
+        finally:
+            server.kill()
+
+
 def lm_eval_generate(folder, prompts, max_tokens, dtype, device, batch_size):
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
     model = HFLM(folder, device=device, dtype=dtype, batch_size=batch_size)
-    scripts = _conversations(prompts)
-    histories = [[] for _ in scripts]
-    for turns in zip(*scripts, strict=True):
-        for history, turn in zip(histories, turns, strict=True):
-            history.append({"role": "user", "content": turn})
-        options = {"max_gen_toks": max_tokens, "do_sample": False}
-        requests = [Instance("generate_until", {}, (model.apply_chat_template(own), options), 0) for own in histories]
-        for history, reply in zip(histories, model.generate_until(requests), strict=True):
-            history.append({"role": "assistant", "content": reply})
-    return [message["content"] for history in histories for message in history[1::2]]
+    options = {"max_gen_toks": max_tokens, "do_sample": False}
+
+    def answer(histories):
+        prompts = map(model.apply_chat_template, histories)
+        return model.generate_until([Instance("generate_until", {}, (prompt, options), 0) for prompt in prompts])
+
+    return _converse(_conversations(prompts), answer)
 
 
 def lm_eval_score(folder, task, shots, limit, batch_size):

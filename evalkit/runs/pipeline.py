@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
+from typing import Any
 
 from evalkit.calls import Usage
 from evalkit.errors import InputError
@@ -17,7 +18,7 @@ from evalkit.replies.calls import ReplyTasks, by_set, overflows, reply_tasks
 from evalkit.replies.record import reply_keys
 from evalkit.replies.spelling import Spelling
 from evalkit.replies.transcript import Transcripts
-from evalkit.runner.jobs import Model
+from evalkit.runner.jobs import Model, Task
 from evalkit.runner.runner import Runner
 from evalkit.runs.record import Run, SetRecord, Spending, last_used
 from evalkit.study.load import located
@@ -43,12 +44,15 @@ def run_study(runner: Runner, study: Study, document: Document) -> Run:
     arms: dict[str, Model] = {}
     replying: ReplyTasks = {}
     scoring: SuiteTasks = {}
+    tasks: list[Task[Any, Any]] = []
     for arm, written in spec.arms.items():
         if arm in speaking or (suite and written.can.logits):
             with located(document, ("arms", arm)):
                 model = arms[arm] = runner.open(written, chat=arm in speaking or spec.suites.chat_template)
-                replying |= reply_tasks(study, arm, model)
-                scoring |= suite.tasks(arm, model)
+                for_replies, for_suites = reply_tasks(study, arm, model), suite.tasks(arm, model)
+            replying |= for_replies
+            scoring |= for_suites
+            tasks += [*for_replies.values(), *for_suites.values()]
     judges = []
     for index, judge in enumerate(spec.judge if study.sets else ()):
         with located(document, ("judge", index)):
@@ -56,8 +60,7 @@ def run_study(runner: Runner, study: Study, document: Document) -> Run:
 
     runner.prefer(last_used(runner.store, spec.name))
     # Together, so that each model loads once.
-    by_arm = [task for arm in arms for (_, whose), task in (*replying.items(), *scoring.items()) if whose == arm]
-    outcomes = runner.run(by_arm)
+    outcomes = runner.run(tasks)
     transcripts = by_set(study, {place: outcomes[task] for place, task in replying.items()})
     suites, unknown_words = suite.record(scoring, outcomes), spelling.unknown(transcripts)
     return _judge_and_record(runner, study, arms, judges, transcripts, suites=suites, unknown_words=unknown_words)

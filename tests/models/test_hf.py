@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 import evalkit
 from evalkit.calls import Message
 from evalkit.models.hf.backend import Transformers
-from evalkit.models.hf.runtimes import PackedRuntime, PlainRuntime
+from evalkit.models.hf.packed import PackedRuntime
 from evalkit.models.local.runtime import Logits
 from tests import tiny
 from tests.conftest import cli, questions, write
@@ -53,13 +53,6 @@ def test_greedy_text_equals_generate_up_to_turn_14(request, name):
     assert_same_as_generate(outputs[outputs.id == "1"], folder, 5)
     with closing(backend(fp32(folder)).load_runtime()) as runtime:
         assert isinstance(runtime, PackedRuntime)
-
-
-def test_a_model_that_cannot_be_packed_runs_plainly(tmp_path):
-    folder = tiny.model(tmp_path / "softcap", "Gemma2", sliding_window=16)
-    assert isinstance(backend(fp32(folder)).load_runtime(), PlainRuntime)
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
-    assert_same_as_generate(replies(fp32(folder), short_chats(2), max_tokens=3), folder, 3, model)
 
 
 def test_a_conversation_reads_each_token_once(llama, monkeypatch):
@@ -181,15 +174,3 @@ def test_weights_load_once_then_never_again_until_they_change(llama, base_model,
     assert list(replies(None, top={"arms": arms}).text) != list(first.text)
     shutil.rmtree("m")
     assert len(evalkit.rebuild("s").outputs) == 12
-
-
-def test_running_out_of_memory_shrinks_the_batch(llama, monkeypatch):
-    expected, forward = list(replies(fp32(llama), limit=12, out="roomy").text), PackedRuntime.forward
-
-    def cramped(self, chunks):
-        if chunks[-1].slot > 2:
-            raise MemoryError
-        return forward(self, chunks)
-
-    monkeypatch.setattr(PackedRuntime, "forward", cramped)
-    assert list(replies(fp32(llama), limit=12).text) == expected

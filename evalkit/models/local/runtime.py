@@ -1,5 +1,6 @@
 """What a local engine provides: a vocabulary, and forward passes over numbered cache slots."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -51,6 +52,8 @@ class Chunk:
     tokens: list[int]
     # For how many of the last tokens logits are needed.
     outputs: int
+    # Whether its whole sequence is longer than the runtime's `short_length`.
+    long: bool = False
 
 
 class Logits:
@@ -84,6 +87,10 @@ def log_total(logits: Floats) -> float:
     return float(top) + float(np.log(np.exp(logits - top).sum()))
 
 
+class CacheFull(MemoryError):
+    """The slots' caches do not fit, as opposed to the working memory of one pass."""
+
+
 class Runtime(ABC):
     """Raises MemoryError when a pass does not fit. `rewind` then says what the slots still hold."""
 
@@ -93,18 +100,31 @@ class Runtime(ABC):
     batch_size: int
     slots: int
     step_tokens: int
+    # Recurrent layers cannot go back, except to where `bookmark` was called.
+    recurrent = False
+    # Its sequences start together and are read whole, and nothing is kept from one batch to the next.
+    static = False
+    # Phi's long RoPE gives every position another meaning once a sequence has more tokens than this.
+    short_length: float = math.inf
 
     @abstractmethod
     def forward(self, chunks: list[Chunk]) -> Logits:
         """Append each chunk to its slot. The chunks come in slot order."""
 
+    def reachable(self, slot: int, length: int) -> int:
+        """How many of a slot's first `length` tokens `rewind` and `copy` can keep."""
+        return length
+
     @abstractmethod
     def rewind(self, slot: int, length: int) -> int:
-        """Keep a slot's first tokens, and say how many it could keep: recurrent states cannot go back."""
+        """Keep a slot's first tokens, and say how many it could keep."""
 
     @abstractmethod
     def copy(self, source: int, target: int, length: int) -> int:
         """Give `target` the first tokens of `source`, and say how many it got."""
+
+    def bookmark(self, slot: int) -> None:  # noqa: B027
+        """Keep the means to come back to the slot's present length."""
 
     def close(self) -> None:  # noqa: B027
         """Free what the garbage collector cannot."""

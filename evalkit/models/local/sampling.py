@@ -8,15 +8,22 @@ from numpy.typing import NDArray
 from evalkit.calls import PENALTY_WINDOW, Sampling
 from evalkit.models.local.runtime import Floats
 
+_BLOCK = 256
+
+
+def _penalised(logits: Floats, history: Sequence[int], sampling: Sampling) -> Floats:
+    if sampling.repeat_penalty == 1:
+        return logits
+    logits, seen = logits.copy(), list(set(history[-PENALTY_WINDOW:]))
+    logits[seen] *= np.where(logits[seen] > 0, 1 / sampling.repeat_penalty, sampling.repeat_penalty)
+    return logits
+
 
 def distribution(
     logits: Floats, history: Sequence[int], sampling: Sampling
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """The tokens that can come next, in order of id, and their probabilities."""
-    if sampling.repeat_penalty != 1:
-        logits = logits.copy()
-        seen = list(set(history[-PENALTY_WINDOW:]))
-        logits[seen] *= np.where(logits[seen] > 0, 1 / sampling.repeat_penalty, sampling.repeat_penalty)
+    logits = _penalised(logits, history, sampling)
     if sampling.temperature == 0:
         return np.array([logits.argmax()]), np.ones(1)
     relative = logits - logits.max()
@@ -37,7 +44,26 @@ def distribution(
 
 
 def draw(logits: Floats, history: Sequence[int], sampling: Sampling, uniform: float) -> int:
+    """The token at that point of the distribution, in order of id."""
+    if sampling.temperature > 0 and (sampling.top_k, sampling.top_p, sampling.min_p) == (0, 1, 0):
+        return _draw_from_all(_penalised(logits, history, sampling), sampling.temperature, uniform)
     tokens, probabilities = distribution(logits, history, sampling)
-    chosen = int(np.searchsorted(np.cumsum(probabilities), uniform, side="right"))
-    # Rounding can leave the probabilities' sum just short of 1.
-    return int(tokens[min(chosen, len(tokens) - 1)])
+    return int(tokens[_find(np.cumsum(probabilities), uniform)])
+
+
+def _draw_from_all(logits: Floats, temperature: float, uniform: float) -> int:
+    """A running sum over the whole vocabulary is slow, so find the block first, and then the token within it."""
+    weights = logits - logits.max()
+    # Any lower, and its inverse would not fit in 32 bits.
+    weights *= np.float32(1 / max(temperature, 1e-30))
+    np.exp(weights, out=weights)
+    running = np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK)).cumsum(dtype=np.float64)
+    point = uniform * running[-1]
+    block = _find(running, point)
+    within = weights[block * _BLOCK : (block + 1) * _BLOCK].cumsum(dtype=np.float64)
+    return block * _BLOCK + _find(within, point - (running[block - 1] if block else 0))
+
+
+def _find(running: NDArray[np.float64], point: float) -> int:
+    # Rounding can leave the sum just short of the point.
+    return min(int(np.searchsorted(running, point, side="right")), int(running.argmax()))

@@ -1,21 +1,19 @@
 """Continuous batching with prefix reuse: a finished sequence's slot is refilled, and its cache is kept."""
 
-import logging
+import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import compress, count
 from operator import ne
 
-from evalkit.errors import Stopped
+from evalkit.models.local.headroom import Headroom
 from evalkit.models.local.runtime import Chunk, Logits, Runtime
 
 # A shorter prefix is not worth a copy or a wait.
 MIN_SHARED = 8
 # Rows of logits in one pass, which for a large vocabulary are a megabyte each.
 MAX_OUTPUTS = 256
-
-log = logging.getLogger(__name__)
 
 
 class Sequence(ABC):
@@ -24,6 +22,8 @@ class Sequence(ABC):
     def __init__(self, tokens: list[int], wanted: int) -> None:
         self.tokens = tokens
         self.wanted = wanted
+        # The lengths from which other sequences will want to go on.
+        self.marks: set[int] = set()
 
     @abstractmethod
     def read(self, logits: Logits, rows: range) -> None:
@@ -39,47 +39,80 @@ def common_prefix(a: list[int], b: list[int]) -> int:
 class Scheduler:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
-        # The tokens in each slot's cache.
+        self.headroom = Headroom(runtime)
+        # The tokens in each slot's cache, and the slots that read theirs as part of a long sequence.
         self.held: list[list[int]] = []
+        self.long: set[int] = set()
         self.active: dict[int, Sequence] = {}
         self.waiting: deque[Sequence] = deque()
+        self._expected = 0
 
     def expect(self, sequences: int) -> None:
         """Slots cost memory, so there are no more than the work can fill."""
-        self._resize(min(self.runtime.batch_size, max(sequences, len(self.held))))
+        self._expected = max(sequences, len(self.held))
+        self._resize()
 
-    def _resize(self, slots: int) -> None:
-        self.runtime.slots = slots
+    def _slots(self) -> int:
+        return min(self.headroom.slots, self._expected)
+
+    def _resize(self) -> None:
+        slots = self.runtime.slots = self._slots()
         held: list[list[int]] = [[] for _ in range(slots)]
-        for slot, tokens in enumerate(self.held[:slots]):
-            kept = self.runtime.rewind(slot, len(tokens))
-            held[slot] = tokens[:kept]
+        for slot in range(slots):
+            tokens = self.held[slot] if slot < len(self.held) else []
+            held[slot] = tokens[: self.runtime.rewind(slot, len(tokens))]
         self.held = held
+        evicted = [self.active.pop(slot) for slot in sorted(self.active) if slot >= slots]
+        self.waiting.extendleft(reversed(evicted))
 
     def step(self, more: Callable[[], bool]) -> Iterator[Sequence]:
         """Run one forward pass, and yield what it finished. `more` adds to `waiting`, or says that it cannot."""
-        self._admit(more)
+        if not (self.runtime.static and self.active):
+            if self._slots() != len(self.held):
+                self._resize()
+            self._admit(more)
         chunks = self._chunks()
         if not chunks:
             return
+        logits = failure = None
         try:
             logits = self.runtime.forward(chunks)
-        except MemoryError:
-            logits = None
+        except MemoryError as error:
+            failure = type(error)
         # Outside the handler, so that the failed pass's tensors are free by now.
-        if logits is None:
-            self._shrink()
-            return
+        if failure:
+            self.headroom.shrink(failure, chunks)
+            self._resize()
+        elif logits:
+            self.headroom.note_success()
+            yield from self._hand_out(chunks, logits)
+
+    def _hand_out(self, chunks: list[Chunk], logits: Logits) -> Iterator[Sequence]:
         row = 0
         for chunk in chunks:
             self.held[chunk.slot] += chunk.tokens
             sequence = self.active[chunk.slot]
+            if self.runtime.recurrent and len(self.held[chunk.slot]) in sequence.marks:
+                self.runtime.bookmark(chunk.slot)
             if chunk.outputs:
                 sequence.read(logits, range(row, row + chunk.outputs))
                 sequence.wanted += chunk.outputs
                 row += chunk.outputs
             if sequence.wanted == len(sequence.tokens):
                 yield self.active.pop(chunk.slot)
+            elif self._is_long(sequence) and chunk.slot not in self.long:
+                # It has just grown long, so it is read again from its start.
+                self._hold(chunk.slot, sequence, self.runtime.rewind(chunk.slot, 0))
+
+    def _is_long(self, sequence: Sequence) -> bool:
+        return len(sequence.tokens) > self.runtime.short_length
+
+    def _hold(self, slot: int, sequence: Sequence, kept: int) -> None:
+        self.active[slot], self.held[slot] = sequence, sequence.tokens[:kept]
+        if self._is_long(sequence):
+            self.long.add(slot)
+        else:
+            self.long.discard(slot)
 
     def _admit(self, more: Callable[[], bool]) -> None:
         deferred: list[Sequence] = []
@@ -93,31 +126,36 @@ class Scheduler:
                 else:
                     unread += len(sequence.tokens) - len(self.held[slot])
             elif not more():
-                if not deferred:
+                if not (deferred or self.runtime.static):
                     self._close_gaps()
                 break
         self.waiting.extendleft(reversed(deferred))
 
     def _place(self, sequence: Sequence) -> int | None:
         """Start from the longest prefix that a slot holds. None means that a slot will soon hold a longer one."""
-        reusable = sequence.tokens[: sequence.wanted]
-        shared = [common_prefix(reusable, held) for held in self.held]
-        source = max(range(len(shared)), key=lambda slot: (shared[slot], slot not in self.active))
-        length = shared[source]
+        reusable = [] if self.runtime.static else sequence.tokens[: sequence.wanted]
+        alike = [(slot in self.long) == self._is_long(sequence) for slot in range(len(self.held))]
+        shared = [common_prefix(reusable, held) if alike[slot] else 0 for slot, held in enumerate(self.held)]
+        usable = [self.runtime.reachable(slot, length) for slot, length in enumerate(shared)]
+        source = max(range(len(usable)), key=lambda slot: (usable[slot], slot not in self.active))
+        length = usable[source]
         for slot, other in self.active.items():
-            still_reading = shared[slot] == len(self.held[slot])
-            if still_reading and common_prefix(reusable, other.tokens) >= length + MIN_SHARED:
+            still_reading = alike[slot] and shared[slot] == len(self.held[slot])
+            if still_reading and (coming := common_prefix(reusable, other.tokens)) >= length + MIN_SHARED:
+                other.marks.add(coming)
                 return None
+        # A prefix that is shared, but could not be reached, is likely to be shared again.
+        if max(shared) >= length + MIN_SHARED:
+            sequence.marks.add(max(shared))
         if source not in self.active and length >= MIN_SHARED:
             target = source
         else:
             target = next(slot for slot in count() if slot not in self.active)
-        if length - shared[target] >= MIN_SHARED:
+        if length - usable[target] >= MIN_SHARED:
             kept = self.runtime.copy(source, target, length)
         else:
-            kept = self.runtime.rewind(target, shared[target])
-        self.held[target] = reusable[:kept]
-        self.active[target] = sequence
+            kept = self.runtime.rewind(target, usable[target])
+        self._hold(target, sequence, kept)
         return target
 
     def _close_gaps(self) -> None:
@@ -129,31 +167,22 @@ class Scheduler:
                 if len(self.active[last].tokens) - len(self.held[last]) > 1:
                     return
                 kept = self.runtime.copy(last, gap, len(self.held[last]))
-                self.held[gap] = self.held[last][:kept]
-                self.active[gap] = self.active.pop(last)
+                self._hold(gap, self.active.pop(last), kept)
 
     def _chunks(self) -> list[Chunk]:
         chunks = []
         tokens_left, outputs_left = self.runtime.step_tokens, MAX_OUTPUTS
+        if self.runtime.static:
+            tokens_left = outputs_left = sys.maxsize
         # Shortest first, so that a long prompt never holds up the replies that are being written.
         for slot in sorted(self.active, key=lambda slot: len(self.active[slot].tokens) - len(self.held[slot])):
             sequence, start = self.active[slot], len(self.held[slot])
             end = min(len(sequence.tokens), start + tokens_left, sequence.wanted + outputs_left)
+            if self.runtime.recurrent:
+                end = min([end, *(mark for mark in sequence.marks if mark > start)])
             if end > start:
-                chunks.append(Chunk(slot, start, sequence.tokens[start:end], max(0, end - sequence.wanted)))
+                outputs = max(0, end - sequence.wanted)
+                chunks.append(Chunk(slot, start, sequence.tokens[start:end], outputs, slot in self.long))
                 tokens_left -= end - start
-                outputs_left -= chunks[-1].outputs
+                outputs_left -= outputs
         return sorted(chunks, key=lambda chunk: chunk.slot)
-
-    def _shrink(self) -> None:
-        runtime = self.runtime
-        if runtime.slots == 1 and runtime.step_tokens <= 16:
-            raise Stopped("Out of memory even for one sequence. Use a smaller model, a quantization or shorter input.")
-        runtime.batch_size = max(1, runtime.slots * 2 // 3)
-        self._resize(runtime.batch_size)
-        if runtime.slots <= 2:
-            runtime.step_tokens = max(16, runtime.step_tokens // 2)
-        evicted = [self.active.pop(slot) for slot in sorted(self.active) if slot >= runtime.slots]
-        self.waiting.extendleft(reversed(evicted))
-        if evicted:
-            log.info(f"Short of memory: going on with {runtime.slots} sequences at a time.")

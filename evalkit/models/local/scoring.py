@@ -31,7 +31,7 @@ def score(request: Score, runtime: Runtime, chat: ChatFormat) -> Work:
     longest = max(len(tokens) for tokens, _ in paths) - 1
     if longest > runtime.context:
         return overflow(longest, runtime.context)
-    return _follow(paths, owners=list(range(len(paths))), totals=len(paths))
+    return _follow(paths, list(range(len(paths))), len(paths), runtime.short_length)
 
 
 def score_text(request: ScoreText, runtime: Runtime, chat: ChatFormat) -> Work:
@@ -42,10 +42,10 @@ def score_text(request: ScoreText, runtime: Runtime, chat: ChatFormat) -> Work:
         tokens, size = chat.encode(request.text), runtime.context
     bos = vocabulary.bos if vocabulary.adds_bos else None
     paths = list(windows([first_token(vocabulary), *tokens], 1, size, request.overlap, bos))
-    return _follow(paths, owners=[0] * len(paths), totals=1)
+    return _follow(paths, [0] * len(paths), 1, runtime.short_length)
 
 
-def _follow(paths: list[tuple[list[int], int]], owners: list[int], totals: int) -> Work:
+def _follow(paths: list[tuple[list[int], int]], owners: list[int], totals: int, short_length: float) -> Work:
     """Sum each path's log-probabilities, from its first scored token on, into its owner's total.
 
     Paths that start alike form a tree, and each of its nodes is computed once.
@@ -57,10 +57,13 @@ def _follow(paths: list[tuple[list[int], int]], owners: list[int], totals: int) 
     previous: list[int] = []
     for (tokens, first), owner in sorted(zip(paths, owners, strict=True)):
         inputs = tokens[:-1]
-        shared = common_prefix(inputs, previous)
+        alike = (len(inputs) > short_length) == (len(previous) > short_length)
+        shared = common_prefix(inputs, previous) if alike else 0
         computed_by = {position: branch for position, branch in computed_by.items() if position < shared}
         new = [position for position in range(first - 1, len(inputs)) if position not in computed_by]
         if new:
+            if branches and shared:
+                branches[-1].marks.add(min(shared, new[0]))
             branches.append(_Branch(inputs, new[0], logprobs, greedy))
             computed_by |= dict.fromkeys(new, branches[-1])
         for position in range(first - 1, len(inputs)):
