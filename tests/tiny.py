@@ -147,15 +147,20 @@ def write_gguf(source, path, template=None, damage=None, rename=None, split=0, a
 
     config, tokenizer = json.loads((source / "config.json").read_text()), AutoTokenizer.from_pretrained(source)
     heads, kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
-    writer = gguf.GGUFWriter(path, "llama", split_max_tensors=split)
+    hybrid = config["model_type"] == "lfm2"
+    writer = gguf.GGUFWriter(path, "lfm2" if hybrid else "llama", split_max_tensors=split)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(heads)
-    writer.add_head_count_kv(kv_heads)
+    if hybrid:
+        writer.add_head_count_kv([0 if kind == "conv" else kv_heads for kind in config["layer_types"]])
+        writer.add_shortconv_l_cache(config["conv_L_cache"])
+    else:
+        writer.add_head_count_kv(kv_heads)
     writer.add_rope_freq_base(config.get("rope_parameters", config)["rope_theta"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_layer_norm_rms_eps(config["norm_eps" if hybrid else "rms_norm_eps"])
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
 
     tokens = tokenizer.convert_ids_to_tokens(range(config["vocab_size"]))
@@ -175,15 +180,17 @@ def write_gguf(source, path, template=None, damage=None, rename=None, split=0, a
     if template or tokenizer.chat_template:
         writer.add_chat_template(template or tokenizer.chat_template)
 
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    names = gguf.get_tensor_name_map(
+        gguf.MODEL_ARCH.LFM2 if hybrid else gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"]
+    )
     for name, tensor in load_file(source / "model.safetensors").items():
         values, name = tensor.float().numpy(), names.get_name(name, try_suffixes=[".weight"])
         # llama.cpp interleaves the halves of each rotary head.
-        if count := {"attn_q": heads, "attn_k": kv_heads}.get(name.split(".")[-2]):
+        if not hybrid and (count := {"attn_q": heads, "attn_k": kv_heads}.get(name.split(".")[-2])):
             values = values.reshape(count, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
         if name == damage:
             values = np.random.default_rng(0).permutation(values)
-        writer.add_tensor(name, values.astype(np.float16) if values.ndim == 2 else values)
+        writer.add_tensor(name, values.astype(np.float16) if values.ndim == 2 else values.squeeze())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

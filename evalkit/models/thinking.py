@@ -1,6 +1,9 @@
 """Keeping a reasoning trace apart from the answer."""
 
 import re
+from dataclasses import replace
+
+from evalkit.calls import Reply, Result
 
 _MARKERS = {
     "<think>": "</think>",
@@ -34,6 +37,14 @@ def split_reasoning(text: str) -> tuple[str, str]:
         return (bare[2] or "").lstrip(), (bare[1] or bare[3]).strip()
     answer, reasoning = _split_trace(text)
     return _unwrapped(answer), reasoning
+
+
+def with_trace_apart(result: Result) -> Result:
+    """A reply that was stored before its markers were known is mended, and not paid for again."""
+    if not isinstance(result, Reply) or result.reasoning:
+        return result
+    answer, reasoning = split_reasoning(result.text)
+    return result if answer == result.text else replace(result, text=answer, reasoning=reasoning)
 
 
 def _split_trace(text: str) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from evalkit.errors import EvalkitError, InputError, Stopped
 from evalkit.models.base import Feed, Workspace
 from evalkit.models.remote.spec import RemoteSpec
 from evalkit.models.spec import ModelSpec
+from evalkit.models.thinking import with_trace_apart
 from evalkit.runner.identity import Models
 from evalkit.runner.jobs import Again, Done, Job, Model, Outcomes, Task
 from evalkit.runner.prices import worst_cost
@@ -205,6 +206,10 @@ class Runner:
         stored = self._stored(task.model, call.key)
         if stored is None or (again and call.key not in self._made):
             return None
+        if (mended := with_trace_apart(stored.result)) != stored.result:
+            self.store.add(call.key, task.model.id, mended)
+            self._preferred.pop(call.key, None)
+            stored = self.store.versions(call.key)[-1]
         self.used[call.key] = stored.stamp
         return stored.result
 

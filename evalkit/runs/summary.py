@@ -118,8 +118,8 @@ class StoredRun:
     def _arm(self, arm: str) -> ArmSummary:
         spec, fingerprint = self.run.study.spec.arms[arm], self.run.arms[arm]
         options = {name: value for name, value in spec.options.items() if name not in ("api_key_env", "concurrency")}
-        if "dtype" in fingerprint:
-            options["dtype"] = fingerprint["dtype"]
+        # What really ran, which a checkpoint or the machine may have chosen.
+        options |= {name: fingerprint[name] for name in ("dtype", "quantization") if fingerprint.get(name)}
         short_id = None if spec.engine == "file" else fingerprint["id"][:8]
         return ArmSummary(spec.model, options, fingerprint["engine"], short_id, spec.can.verified)
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import evalkit
+from evalkit.calls import Call
 from evalkit.models import registry
-from evalkit.models.base import Workspace
+from evalkit.models.base import Feed, Workspace
 from tests.conftest import write
 
 SAMPLED = {"temperature": 0.8, "top_p": 0.9, "min_p": 0.05, "repeat_penalty": 1.05, "seed": 1}
@@ -31,3 +32,10 @@ def fp32(folder, **options):
 
 def short_chats(count):
     return str(write("chat.jsonl", [{"turns": [f"Say {n} and {turn}." for turn in range(14)]} for n in range(count)]))
+
+
+def ask(local, requests):
+    feed = Feed("")
+    feed.waiting.extend(Call(str(number), request) for number, request in enumerate(requests))
+    results = {int(call.key): result for call, result in local.serve(feed)}
+    return [results[number] for number in range(len(requests))]

@@ -14,12 +14,13 @@ import pytest
 import transformers
 
 import evalkit
-from evalkit.calls import Sampling
+from evalkit.calls import Sampling, Score
+from evalkit.models.gguf.runtime import LlamaRuntime
 from evalkit.models.local.runtime import Chunk
 from evalkit.models.local.sampling import distribution
 from tests import tiny
 from tests.conftest import cli, program, write
-from tests.models.studies import SAMPLED, backend, fp32, replies, study
+from tests.models.studies import SAMPLED, ask, backend, fp32, replies, short_chats, study
 
 
 @pytest.mark.parametrize("sampling", [Sampling(0.3, 0.9, 0, 0.05, 1.05), Sampling(1.5, 0.7, 20, 0, 1.3), Sampling(1.0)])
@@ -113,3 +114,30 @@ def test_a_real_llama_server_applies_our_settings(smol_q8):
     assert {name: applied[name] for name in [*SAMPLED, "top_k"]} == pytest.approx(SAMPLED | {"top_k": 0})
     assert applied["samplers"] == ["penalties", "top_k", "top_p", "min_p", "temperature"]
     assert (summary["arms"]["m"]["engine"], summary["sets"]["set"]["not_matched"]) == ("llama-server", {})
+
+
+def test_recurrent_layers_reuse_a_chats_history_and_a_shared_context(tmp_path, monkeypatch):
+    """With a template that, like Qwen3.5's, drops from the history what it put before each reply."""
+    layers = {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False}
+    template = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}<|im_start|>assistant\nSo:"
+    arm = {
+        "model": f"gguf:{tiny.write_gguf(tiny.model(tmp_path / 'm', 'Lfm2', **layers), tmp_path / 'm.gguf')}",
+        "template": template,
+    }
+    choices = Score(
+        "The quick brown fox jumps over the lazy dog. " * 6, (" Yes it does", " No it never does", " Who is to say")
+    )
+    fed, forward = [], LlamaRuntime.forward
+    monkeypatch.setattr(LlamaRuntime, "forward", lambda self, chunks: fed.extend(chunks) or forward(self, chunks))
+
+    def work(out):
+        fed.clear()
+        texts = list(replies(arm, short_chats(2), out=out, max_tokens=3).text)
+        with closing(backend(arm)) as local:
+            return texts, ask(local, [choices])[0].logprobs, sum(len(chunk.tokens) for chunk in fed)
+
+    texts, logprobs, read = work("reused")
+    monkeypatch.setattr(LlamaRuntime, "bookmark", lambda self, slot: None)
+    afresh = work("afresh")
+    assert (texts, logprobs) == (afresh[0], pytest.approx(afresh[1], abs=0.05))
+    assert read < afresh[2] / 3

@@ -171,3 +171,15 @@ def test_a_changed_default_does_not_rewrite_a_run(server, version_1):
     printed = subprocess.run([sys.executable, "-c", later, "report", "study", "--json"], capture_output=True).stdout
     assert json.loads(printed)["sets"]["single"]["settings"]["max_tokens"] == 1024
     assert [field.name for field in fields(Sampling)] == list(Settings.model_fields)
+
+
+def test_a_trace_that_the_first_release_left_in_a_reply_is_split_off_with_no_call(released, server):
+    server.arm = lambda model, messages: (
+        "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Yes."
+    )
+    served_study(server, judge=None, count=1)
+    released("run", "study.yaml")
+    server.calls.clear()
+    cli("run", "study.yaml")
+    assert {(row["text"], row["reasoning"]) for row in rows("results/study/outputs.jsonl")} == {("Yes.", "Hm.")}
+    assert server.calls == []

@@ -60,4 +60,9 @@ class Gguf(Local):
         from evalkit.models.gguf.model import Model
         from evalkit.models.gguf.runtime import LlamaRuntime
 
-        return LlamaRuntime(Model(self.files[0], self.spec.gpu_layers), self.spec.context, self.workspace.batch_size)
+        return LlamaRuntime(
+            Model(self.files[0], self.spec.gpu_layers),
+            self.spec.context,
+            self.workspace.batch_size,
+            self.spec.gpu_layers,
+        )

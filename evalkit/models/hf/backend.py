@@ -9,7 +9,7 @@ from typing import Any
 from evalkit.errors import InputError, require
 from evalkit.models.hf import Spec
 from evalkit.models.hf.checkpoint import Checkpoint, find_checkpoint
-from evalkit.models.hf.fixes import LOADING_FIXES
+from evalkit.models.hf.fixes import HF_FIXES
 from evalkit.models.hf.precision import choose_dtype
 from evalkit.models.local.backend import Local
 from evalkit.models.local.runtime import Runtime
@@ -20,7 +20,7 @@ from evalkit.models.local.weights import file_hash
 class Transformers(Local):
     spec: Spec
 
-    engine_fixes = LOADING_FIXES
+    engine_fixes = HF_FIXES
     _vocabulary: Vocabulary | None = None
 
     @cached_property

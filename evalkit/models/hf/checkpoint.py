@@ -68,6 +68,10 @@ class Checkpoint:
         """The model's own, and that of the text model within it."""
         return {config["model_type"] for config in (self._config, self._text_config) if "model_type" in config}
 
+    def setting(self, name: str) -> Any:
+        """Of the text model."""
+        return self._text_config.get(name) or self._config.get(name)
+
     @property
     def ties_embeddings(self) -> bool:
         # transformers 4 left the setting out where it was true.

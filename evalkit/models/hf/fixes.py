@@ -1,10 +1,13 @@
-"""Corrections to loading. Each names the models that it changes, from their settings and their tensors' names."""
+"""Corrections to loading and running. Each names the models that it changes, from their settings and their tensors' names."""
 
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from evalkit.calls import Generate, Request
+from evalkit.disk import to_json
 from evalkit.errors import EvalkitError
 from evalkit.models.hf.checkpoint import adapter_settings, tensor_headers
 from evalkit.models.local.backend import Local
@@ -13,6 +16,7 @@ from evalkit.models.local.fixes import Fix
 if TYPE_CHECKING:
     from evalkit.models.hf.backend import Transformers
 
+_USUAL_SHORT_LENGTH = 4096
 _HEAD = r"(lm_head|embed_out)"
 _EMBEDDINGS = rf"\b(embed_tokens|embed_in|wte|(word_|tok_)?embeddings|{_HEAD})\b"
 
@@ -49,6 +53,31 @@ def _checkpoint_chose_dtype(backend: "Transformers") -> bool:
     return checkpoint.quantization in ("nf4", "fp4") and stored != backend.dtype
 
 
+def _state_was_dropped(backend: "Transformers") -> bool:
+    """The first Mamba's layers start afresh when they are given several tokens to add to a state."""
+    return backend.checkpoint.setting("model_type") in ("mamba", "falcon_mamba", "jamba", "zamba")
+
+
+def _window_was_ignored(backend: "Transformers") -> bool:
+    """PhiMoE tells its window only to the mask."""
+    return backend.checkpoint.setting("model_type") == "phimoe" and bool(backend.checkpoint.setting("sliding_window"))
+
+
+def _short_length(backend: "Transformers") -> float:
+    """Beyond this, long RoPE changes, and the start of a sequence had been read without that change."""
+    setting = backend.checkpoint.setting
+    rope = setting("rope_parameters") or setting("rope_scaling") or {}
+    if (rope.get("rope_type") or rope.get("type")) not in ("longrope", "su"):
+        return math.inf
+    return int(rope.get("original_max_position_embeddings") or setting("original_max_position_embeddings") or 0)
+
+
+def _may_be_long(request: Request) -> bool:
+    """No token is shorter than a byte, and the request's JSON is longer than what a template adds."""
+    reply = request.sampling.max_tokens if isinstance(request, Generate) else 0
+    return len(to_json(request)) + reply > _USUAL_SHORT_LENGTH
+
+
 def _in_float32(backend: "Transformers") -> bool:
     return backend.dtype == "float32" and not backend.quantization
 
@@ -79,7 +108,9 @@ def _holds(adapter: Path, pattern: str) -> bool:
     return not names or any(re.search(pattern, name) for name in names)
 
 
-def _fix(name: str, affects: Callable[["Transformers"], bool]) -> Fix:
+def _fix(
+    name: str, affects: Callable[["Transformers"], bool], requests: Callable[[Request], bool] = lambda request: True
+) -> Fix:
     def affects_model(backend: Local) -> bool:
         try:
             return affects(cast("Transformers", backend))
@@ -87,12 +118,16 @@ def _fix(name: str, affects: Callable[["Transformers"], bool]) -> Fix:
             # A dry run may have no files to read.
             return False
 
-    return Fix(name, affects_model)
+    return Fix(name, affects_model, requests)
 
 
-LOADING_FIXES = (
+HF_FIXES = (
     _fix("adapter-on-tied-embeddings", _merged_into_tied_embeddings),
     _fix("stacked-adapters-unmerged", _stack_was_rounded),
     _fix("stacked-adapters-keep-embeddings", _stack_lost_embeddings),
     _fix("prequantised-compute-dtype", _checkpoint_chose_dtype),
+    _fix("mamba-state", _state_was_dropped),
+    _fix("window-from-mask", _window_was_ignored),
+    _fix("long-rope", lambda backend: _USUAL_SHORT_LENGTH <= _short_length(backend) < math.inf, _may_be_long),
+    _fix("early-long-rope", lambda backend: _short_length(backend) < _USUAL_SHORT_LENGTH),
 )

@@ -2,13 +2,15 @@
 
 import math
 import random
+from contextlib import suppress
 from typing import Any
 
-from evalkit.calls import Generate, Reply, Result, Usage
+from evalkit.calls import Generate, Message, Reply, Result, Usage
+from evalkit.errors import InputError
 from evalkit.models.local.end_of_turn import EndOfTurn
 from evalkit.models.local.runtime import Logits, Runtime
 from evalkit.models.local.sampling import draw
-from evalkit.models.local.scheduler import Sequence
+from evalkit.models.local.scheduler import Sequence, common_prefix
 from evalkit.models.local.template import ChatFormat
 from evalkit.models.local.work import NOT_FINITE, Work, first_token, overflow
 from evalkit.models.thinking import left_open, split_reasoning
@@ -36,6 +38,11 @@ def generate(
     if chat.drops_system(request.prompt, request.sampling.thinking):
         unmatched.append("its chat template drops the system prompt, so the model never saw it")
     writer = _Writer(tokens, request, runtime, stops)
+    if runtime.recurrent and not isinstance(request.prompt, str):
+        # A template may write this turn's opening differently once it is history, so see where the next turn parts.
+        next_turn = (*request.prompt, Message("assistant", "Yes."), Message("user", "And?"))
+        with suppress(InputError):
+            writer.marks.add(common_prefix(tokens, chat.encode(chat.render(next_turn, request.sampling.thinking))))
 
     def result() -> Result:
         if not writer.finish:
