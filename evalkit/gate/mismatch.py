@@ -51,7 +51,7 @@ def _vocabulary_fault(reference: Vocabulary, other: Vocabulary) -> str | None:
         if not reference.piece(token).startswith((b"[PAD", b"<unused")):
             return f"the tokenizer differs: it has {other.size} tokens, not {reference.size}"
     # A BOS that comes from a template is compared with the templates.
-    from_template = _template_adds_bos(reference) or other.bos_inferred
+    from_template = _template_adds_bos(reference)
     if (reference.adds_bos and reference.bos) != (other.adds_bos and other.bos) and not from_template:
         return "the special tokens differ: only one of the two starts a text with its BOS token"
     if reference.eos is not None and reference.eos not in other.stop_ids:

@@ -10,9 +10,7 @@ from evalkit.calls import Trace
 from evalkit.gate.mismatch import compare_tokenizers
 from evalkit.gate.record import ModelRecord
 from evalkit.models.local import backend as local
-from evalkit.models.local.divergence import side_file
 from evalkit.models.local.fixes import Fix
-from evalkit.text import digest
 from tests import tiny
 from tests.conftest import cli_json, read, rows, write
 from tests.gate.test_gate import TEXT
@@ -76,6 +74,5 @@ def test_a_fix_to_the_reference_renews_the_candidates_traces(llama, llama_gguf, 
     assert traces() == 2 * before > 0
 
 
-def test_old_records_and_side_files_still_serve():
+def test_old_records_still_load():
     assert ModelRecord.model_validate({"bytes": 1, "files": {}, "mismatches": [], "traces": {}}).notes == []
-    assert side_file(Path(), Trace("", "a", "r")).stem == digest({"prompt": "", "text": "a", "reference": "r"})

@@ -11,11 +11,9 @@ from evalkit.errors import InputError
 from evalkit.models import registry
 from evalkit.models.base import Workspace
 from evalkit.models.hf.backend import Transformers
-from evalkit.models.hf.vocabulary import TokenizerVocabulary
 from evalkit.models.local import generation
 from evalkit.models.local.end_of_turn import EndOfTurn, unlisted_end
 from evalkit.models.thinking import split_reasoning
-from tests import tiny
 from tests.conftest import cli, read, write
 from tests.models.studies import backend, replies, study
 
@@ -108,9 +106,6 @@ def test_a_bos_is_inferred_only_where_the_model_needs_one(gemma, llama):
     assert renewed({"model": "hf:m", "template": "alpaca"}) == set(REQUESTS)
     assert renewed(f"hf:{gemma}") == set()
     assert not backend(f"hf:{llama}").load_vocabulary().adds_bos
-    separator = tiny.byte_level_tokenizer()
-    separator.bos_token, separator.chat_template = separator.eos_token, template("\n", "{{ bos_token }}")
-    assert not TokenizerVocabulary(separator, frozenset()).adds_bos
 
 
 def test_a_template_in_chat_template_json_is_found(base_model):

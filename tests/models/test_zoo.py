@@ -99,5 +99,5 @@ def test_a_sliding_layer_keeps_only_a_ring_and_stays_exact(tmp_path, monkeypatch
 )
 def test_only_what_an_earlier_runtime_got_wrong_is_made_again(name, short, long, tmp_path):
     local = backend(f"hf:{zoo.build(name, tmp_path / name)}")
-    found = [set(local.fixes(Score(text, (" a",)))) - {"bos-in-text"} for text in (TEXT, TEXT * 50)]
+    found = [set(local.fixes(Score(text, (" a",)))) for text in (TEXT, TEXT * 50)]
     assert found == [set(short), set(long)]

@@ -9,7 +9,6 @@ from pathlib import Path
 import llama_cpp as llama
 
 from evalkit.errors import InputError
-from evalkit.models.local.template import template_needs_bos
 from evalkit.models.local.vocabulary import Vocabulary
 
 _ERROR_LEVEL = 4
@@ -54,8 +53,6 @@ class Model(Vocabulary):
         self.stop_ids = frozenset(token for token in range(self.size) if llama.llama_vocab_is_eog(vocab, token))
         template = llama.llama_model_chat_template(self.handle, None)
         self.chat_template = template.decode() if template else None
-        if not self.adds_bos:
-            self.adds_bos = self.bos_inferred = template_needs_bos(self)
 
     def encode(self, text: str, controls: bool = False) -> list[int]:
         spelt = text.encode()

@@ -1,4 +1,4 @@
-"""Corrections to loading and running. Each names the models that it changes, from their settings and their tensors' names."""
+"""Corrections to loading and running. Each knows the models that it changes by their settings and tensors' names."""
 
 import math
 import re

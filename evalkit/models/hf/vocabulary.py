@@ -9,7 +9,6 @@ from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from evalkit.disk import read_text
 from evalkit.errors import InputError
-from evalkit.models.local.template import template_needs_bos
 from evalkit.models.local.vocabulary import Vocabulary
 from evalkit.readers.rows import parse_json
 
@@ -58,7 +57,7 @@ class TokenizerVocabulary(Vocabulary):
         if not self.adds_bos:
             # llama.cpp gives Gemma 4 a BOS whatever its files say.
             is_gemma_4 = tokenizer.bos_token == "<bos>" and "<|turn>" in self.control_tokens
-            self.adds_bos = self.bos_inferred = is_gemma_4 or template_needs_bos(self)
+            self.adds_bos = self.bos_inferred = is_gemma_4
 
     def encode(self, text: str, controls: bool = False) -> list[int]:
         tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=not controls)

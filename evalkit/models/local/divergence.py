@@ -28,11 +28,7 @@ _TINY = 1e-30
 
 
 def side_file(scratch: Path, request: Trace) -> Path:
-    named_by = dict(vars(request))
-    if not request.reference_fixes:
-        # Files from before that field keep their names.
-        del named_by["reference_fixes"]
-    return scratch / "logits" / f"{digest(named_by)}.npz"
+    return scratch / "logits" / f"{digest(request)}.npz"
 
 
 def trace(request: Trace, runtime: Runtime, chat: ChatFormat, scratch: Path, is_reference: bool) -> Work:
@@ -43,6 +39,7 @@ def trace(request: Trace, runtime: Runtime, chat: ChatFormat, scratch: Path, is_
         tokens = context + vocabulary.encode(request.text)
         first = len(context)
         size = min(runtime.context, TEXT_WINDOW)
+        bos = vocabulary.bos if vocabulary.adds_bos else None
         shape = (len(tokens) - first, TOP + SAMPLED)
         ids = np.zeros(shape, np.int32)
         log_probs = np.zeros(shape, np.float32)
@@ -50,7 +47,8 @@ def trace(request: Trace, runtime: Runtime, chat: ChatFormat, scratch: Path, is_
     else:
         with np.load(path) as saved:
             tokens = saved["tokens"].tolist()
-            first, size = saved["layout"].tolist()
+            first, size, *window_start = saved["layout"].tolist()
+            bos = window_start[0] if window_start else None
             ids, log_probs, tails = saved["ids"], saved["log_probs"], saved["tails"]
     # For each token of the text: the divergence, its log-probability under this model, and whether the models agree.
     kl = np.zeros(len(ids))
@@ -78,7 +76,6 @@ def trace(request: Trace, runtime: Runtime, chat: ChatFormat, scratch: Path, is_
 
     sequences: list[Sequence] = []
     done = 0
-    bos = vocabulary.bos if vocabulary.adds_bos else None
     for window, predicted in windows(tokens, first, size, overlap=True, bos=bos):
         sequences.append(Window(window, predicted, done))
         done += len(window) - predicted
@@ -88,7 +85,14 @@ def trace(request: Trace, runtime: Runtime, chat: ChatFormat, scratch: Path, is_
             return NOT_FINITE
         if is_reference:
             packed = io.BytesIO()
-            np.savez(packed, tokens=tokens, layout=[first, size], ids=ids, log_probs=log_probs, tails=tails)
+            np.savez(
+                packed,
+                tokens=tokens,
+                layout=[first, size] if bos is None else [first, size, bos],
+                ids=ids,
+                log_probs=log_probs,
+                tails=tails,
+            )
             write_file(path, [packed.getvalue()])
         # The passage where the models differ most.
         kl_by_passage = np.convolve(kl, np.ones(min(PASSAGE_TOKENS, len(kl))), "valid")

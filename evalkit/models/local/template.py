@@ -126,21 +126,6 @@ def has_system(prompt: Prompt) -> bool:
     return not isinstance(prompt, str) and bool(prompt) and prompt[0].role == "system"
 
 
-def template_needs_bos(vocabulary: Vocabulary) -> bool:
-    """Whether the model's own template starts with `bos_token`, which shows that it was trained with one."""
-    source = vocabulary.chat_template or ""
-    # A BOS that is also the EOS only separates documents.
-    if vocabulary.bos in (None, vocabulary.eos) or "bos_token" not in source:
-        return False
-    # The token's own text would not do: SmolLM2's BOS is the <|im_start|> that opens every turn.
-    tokens = vocabulary.named_tokens | {"bos_token": _PROBE}
-    try:
-        written = _compile(source).render(messages=[{"role": "user", "content": "Hello"}], **tokens)
-    except (TemplateError, TypeError):
-        return False
-    return written.lstrip().startswith(_PROBE)
-
-
 def _fill(form: str, messages: Sequence[Message]) -> str:
     system = messages[0].content if messages[0].role == "system" else ""
     before, _, after = form.partition("{prompt}")
