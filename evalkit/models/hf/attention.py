@@ -1,6 +1,5 @@
 """Attention for a packed row, through the interfaces with which transformers lets us replace it."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,29 +43,39 @@ def _packed_attention(
         raise Unsupported
     window = attention_mask.size if attention_mask else None
     keys, values = step.store(key, window), step.store(value, window)
-    capped = options.get("softcap") is not None and module.config._attn_implementation == PACKED["eager"]
-    needs_eager = capped or options.get("s_aux") is not None
-    heads, kv_heads, dtype = query.shape[1], key.shape[1], query.dtype if needs_eager else working_dtype(query)
+    cap = options.get("softcap") if module.config._attn_implementation == PACKED["eager"] else None
+    sinks = options.get("s_aux")
+    heads, kv_heads, dtype = query.shape[1], key.shape[1], working_dtype(query)
     by_token = query[0].transpose(0, 1).to(dtype)
     outputs = []
     for group in step.groups:
         rows, width = group.places.shape
-        queries = by_token[group.places.to(query.device)].transpose(1, 2)
-        held = [cells.tensor[group.slots, :, : group.keys].to(dtype) for cells in (keys, values)]
-        if needs_eager:
-            # Soft caps and attention sinks are left to the model's own code.
-            eager = sys.modules[type(module).__module__].eager_attention_forward
-            mask = group.mask(window, keys.ring, 1, queries)
-            flat = eager(module, queries, *held, mask, scaling=scaling, **options)[0].flatten(0, 1)
+        # The heads that share a key become more queries of one head, so that keys are never repeated.
+        queries = by_token[group.places.to(query.device)].transpose(1, 2).reshape(rows, kv_heads, -1, query.shape[3])
+        held_keys, held_values = (cells.tensor[group.slots, :, : group.keys].to(dtype) for cells in (keys, values))
+        mask = group.mask(window, keys.ring, heads // kv_heads, queries)
+        if cap is None and sinks is None:
+            attended = scaled_dot_product_attention(queries, held_keys, held_values, attn_mask=mask, scale=scaling)
         else:
-            # The heads that share a key become more queries of one head, so that keys are never repeated.
-            mask = group.mask(window, keys.ring, heads // kv_heads, queries)
-            folded = queries.reshape(rows, kv_heads, -1, query.shape[3])
-            attended = scaled_dot_product_attention(folded, held[0], held[1], attn_mask=mask, scale=scaling)
-            flat = attended.reshape(rows, heads, width, -1).transpose(1, 2).flatten(0, 1)
+            scores = queries @ held_keys.transpose(2, 3) * (scaling or query.shape[3] ** -0.5)
+            attended = _weights(scores, mask, cap, sinks, width).to(dtype) @ held_values
+        flat = attended.reshape(rows, heads, width, -1).transpose(1, 2).flatten(0, 1)
         outputs.append(flat if group.real is None else flat[group.real.to(query.device)])
     packed = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
     return packed.unsqueeze(0).to(query.dtype), None
+
+
+def _weights(
+    scores: torch.Tensor, mask: torch.Tensor, cap: float | None, sinks: torch.Tensor | None, width: int
+) -> torch.Tensor:
+    """With what torch's attention lacks: Gemma 2's soft cap, and gpt-oss's sinks, which only take weight."""
+    if cap is not None:
+        scores = torch.tanh(scores / cap) * cap
+    scores = (scores + mask).float()
+    if sinks is None:
+        return scores.softmax(-1)
+    by_query = sinks.float().repeat_interleave(width).reshape(1, scores.shape[1], -1, 1)
+    return torch.cat([scores, by_query.expand(len(scores), -1, -1, -1)], dim=-1).softmax(-1)[..., :-1]
 
 
 for _name in PACKED.values():

@@ -10,8 +10,8 @@ from evalkit.models.local.machine import release_freed_memory
 
 # The rows of input for which weights are laid out.
 _USUAL_ROWS = 64
-# Weights are widened this many at a time, which stay in the processor's cache until they are used.
-_WIDENED = 1 << 20
+# Weights are widened this many at a time. Fewer cost more in calls, and more fall out of the processor's cache.
+_WIDENED = 1 << 22
 
 
 @cache

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from transformers.cache_utils import Cache, LinearAttentionLayer
 
+from evalkit.models.hf.delta_rule import step_in_place
 from evalkit.models.hf.step import RUNNING
 from evalkit.models.local.runtime import Chunk
 
@@ -40,6 +41,7 @@ class RecurrentStates:
         self._one_at_a_time: bool | None = None
         for mixer in mixers:
             mixer.forward = partial(self._forward, mixer.forward, mixer.layer_idx)
+            step_in_place(mixer)
 
     def bytes_per_slot(self) -> int:
         return sum(tensor[0].nbytes for tensor in self.tensors.values() if tensor.is_cpu)

@@ -13,6 +13,7 @@ from evalkit.models.hf.padded import PaddedRuntime
 from evalkit.models.hf.products import speed_up_products
 from evalkit.models.hf.recurrent import find_mixers
 from evalkit.models.hf.rotary import rope_type, rotate_each_sequence_by_its_length
+from evalkit.models.local.machine import reuse_freed_memory
 from evalkit.models.local.runtime import Chunk, Floats, Runtime
 from evalkit.models.local.vocabulary import Vocabulary
 
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def choose_runtime(model: Any, vocabulary: Vocabulary, context: int | None, batch_size: int | None) -> Runtime:
+    reuse_freed_memory()
     speed_up_products(model)
     slots, alone = batch_size or SLOTS, PaddedRuntime(model, vocabulary, context, 1)
     probe = vocabulary.encode(_PROBE)[:8]

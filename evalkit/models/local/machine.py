@@ -21,6 +21,14 @@ def cache_budget() -> int:
     return memory() // 4
 
 
+def reuse_freed_memory() -> None:
+    """By itself glibc hands a pass's tensors back to the system, and the next pass pays for every page again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
 def release_freed_memory() -> None:
     """glibc keeps freed tensors for later, and so a model or a cache that is copied would count twice."""
     if platform.libc_ver()[0] == "glibc":
