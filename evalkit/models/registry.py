@@ -14,6 +14,7 @@ ENGINES = [
     "gguf",
     "openai",
     "anthropic",
+    "ollama",
     "file",
 ]
 

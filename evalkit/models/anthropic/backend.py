@@ -23,6 +23,7 @@ _FINISHES = {
 class Anthropic(Remote):
     hosted_url = "https://api.anthropic.com"
     prefix = "ANTHROPIC"
+    client_name = "Anthropic"
     path = "/v1/messages"
     essential = frozenset({"model", "messages", "system", "output_config"})
 

@@ -24,6 +24,7 @@ class OpenAI(Remote):
 
     hosted_url = "https://api.openai.com/v1"
     prefix = "OPENAI"
+    client_name = "OpenAI"
     path = "/chat/completions"
     essential = frozenset({"model", "messages", "response_format"})
 

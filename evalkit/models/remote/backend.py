@@ -51,6 +51,8 @@ class Remote(Backend):
     hosted_url: ClassVar[str]
     # The prefix of the SDK's environment variables.
     prefix: ClassVar[str]
+    # The name of the SDK's client class.
+    client_name: ClassVar[str]
     path: ClassVar[str]
     # What a request cannot do without. Any other parameter is dropped if the model rejects it.
     essential: ClassVar[frozenset[str]]
@@ -96,7 +98,7 @@ class Remote(Backend):
         return os.environ.get(self.key_variable, "").strip() if self.key_variable else "no-key"
 
     def client(self, asynchronous: bool = False, **options: Any) -> Any:
-        sdk, name = self.sdk, type(self).__name__
+        sdk, name = self.sdk, self.client_name
         # A redirect would carry the prompt, and perhaps the key, to a host that the study does not name.
         http = (sdk.DefaultAioHttpClient if asynchronous else sdk.DefaultHttpxClient)(
             follow_redirects=False, verify=_certificates()
