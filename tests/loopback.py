@@ -45,7 +45,10 @@ def demand(condition, message, status=400):
 
 
 def check_schema(schema):
-    demand(schema.keys() <= {"type", "properties", "required", "additionalProperties", "enum"}, "unsupported keyword")
+    demand(
+        schema.keys() <= {"type", "properties", "required", "additionalProperties", "enum", "items"},
+        "unsupported keyword",
+    )
     if schema["type"] == "object":
         demand(schema.get("additionalProperties") is False, "objects must be closed")
         demand(schema["required"] == list(schema["properties"]), "every field must be required")

@@ -64,16 +64,27 @@ class Asked:
         return turns
 
     def fill(self, pick, score=quality):
-        schemas = list(self.schema["properties"].values()) if "turn_1" in self.schema["properties"] else [self.schema]
-        filled = [
-            {"reason": "A scripted reason."}
-            | {
-                name: pick(prompt, *texts) if name == "winner" else score(prompt, *texts)
-                for name in list(schema["properties"])[1:]
-            }
-            for schema, (prompt, texts) in zip(schemas, self.turns, strict=True)
-        ]
-        return filled[0] if len(filled) == 1 else {f"turn_{n}": own for n, own in enumerate(filled, 1)}
+        def one(schema, number, prompt, texts):
+            filled = {"reason": "A scripted reason."}
+            for name, field in list(schema["properties"].items())[1:]:
+                if name == "winner":
+                    filled[name] = pick(prompt, *texts)
+                elif name == "turn-number":
+                    filled[name] = number
+                elif field["type"] == "array":
+                    criteria = field["items"]["properties"]["criterion"]["enum"]
+                    filled[name] = [{"criterion": own, "score": score(prompt, *texts)} for own in criteria]
+                else:
+                    filled[name] = score(prompt, *texts)
+            return filled
+
+        asked, numbered = self.schema["properties"], list(enumerate(self.turns, 1))
+        if "items" in asked.get("turns", {}):
+            return {"turns": [one(asked["turns"]["items"], n, *turn) for n, turn in numbered]}
+        if "turn_1" in asked:
+            return {f"turn_{n}": one(asked[f"turn_{n}"], n, *turn) for n, turn in numbered}
+        (turn,) = self.turns
+        return one(self.schema, 1, *turn)
 
 
 def better(a, b):

@@ -5,9 +5,11 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from evalkit.calls import Likelihoods, Reply, Result
+from evalkit.judge.answer_shape import SCORES, TURN
 from evalkit.stats.pairs import LOSS, TIE, WIN, outcome_of
 from evalkit.study.rubric import LEVELS
 from evalkit.text import encodable
@@ -15,6 +17,7 @@ from evalkit.text import encodable
 # A local judge's log-odds, averaged over both orders, must pass this: about 55:45.
 TIE_BAND = 0.2
 _FOR_FIRST_SHOWN = {"a": WIN, "b": LOSS, "tie": TIE}
+_NAME_AND_SCORE = itemgetter("criterion", "score")
 _FENCED = re.compile(r"\A\s*```(?:json)?\s(.*)```\s*\Z", re.S)
 
 Results = Sequence[Result | None]
@@ -126,8 +129,20 @@ def _turn_objects(results: Results, count: int) -> list[dict[str, Any]] | None:
             return None
     if not isinstance(answer, dict):
         return None
+    if isinstance(answer.get("turns"), list):
+        return _listed_turns(answer["turns"], count)
     turns: list[Any] = [answer] if count == 1 else [answer.get(f"turn_{turn}") for turn in range(1, count + 1)]
     return turns if all(isinstance(turn, dict) for turn in turns) else None
+
+
+def _listed_turns(turns: list[Any], count: int) -> list[dict[str, Any]] | None:
+    """No schema can hold a list to its length and order at every provider, so that is checked here."""
+    try:
+        if [turn[TURN] for turn in turns] != list(range(1, count + 1)):
+            return None
+        return [_unambiguous([*turn.items(), *map(_NAME_AND_SCORE, turn.get(SCORES, []))]) for turn in turns]
+    except (KeyError, TypeError, ValueError):
+        return None
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

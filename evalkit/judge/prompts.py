@@ -1,14 +1,12 @@
 """The requests for a case. The fixed part comes first, so that providers and local engines can cache it."""
 
-from collections.abc import Mapping
-
 import orjson
 
 from evalkit.calls import Generate, Message, Sampling, Score
+from evalkit.judge.answer_shape import answer_shape
 from evalkit.judge.cases import Case
 from evalkit.study.rubric import LEVELS, Rubric
 
-WINNERS = ("A", "B", "tie")
 # Room for a judge's thinking, and then for its answer on each turn.
 _THINKING_TOKENS = 3000
 _TURN_TOKENS = 250
@@ -42,29 +40,14 @@ def _levels(rubric: Rubric) -> str:
 
 def chat_request(case: Case, attempt: int = 0, room: int = 1) -> Generate:
     """One call covers all criteria and all turns. A later attempt differs, or it would get the same answer."""
-    fields: list[dict[str, object]]
-    if case.is_pair:
-        fields = [{"winner": {"type": "string", "enum": WINNERS}} for _ in case.questions]
-        task = 'Answer in JSON: a "reason" of one or two sentences in English, then the "winner": "A", "B" or "tie".'
-    else:
-        fields = [{name: {"type": "integer", "enum": LEVELS} for name in names} for names in case.criteria]
-        task = 'Answer in JSON: a "reason" of one or two sentences in English, then each criterion with its score.'
-    turns = [_object({"reason": {"type": "string"}, **asked}) for asked in fields]
-    if len(turns) > 1:
-        task += ' Do so for every turn, under "turn_1", "turn_2" and so on, judging each by what came before it.'
-        schema = _object({f"turn_{number}": turn for number, turn in enumerate(turns, 1)})
-    else:
-        schema = turns[0]
+    task, schema = answer_shape(case)
+    tokens = room * (_THINKING_TOKENS + _TURN_TOKENS * len(case.questions))
     reminder = "\n\nAnswer with the JSON object alone." if attempt else ""
     return Generate(
         (Message("system", f"{_instructions(case)}\n\n{task}"), Message("user", case.transcript() + reminder)),
-        Sampling(max_tokens=room * (_THINKING_TOKENS + _TURN_TOKENS * len(turns)), seed=attempt, thinking=True),
+        Sampling(max_tokens=tokens, seed=attempt, thinking=True),
         schema=orjson.dumps(schema).decode(),
     )
-
-
-def _object(properties: Mapping[str, object]) -> dict[str, object]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 def local_requests(case: Case) -> list[Score]:
