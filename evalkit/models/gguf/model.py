@@ -6,9 +6,8 @@ import weakref
 from collections import deque
 from pathlib import Path
 
-import llama_cpp as llama
-
 from evalkit.errors import InputError
+from evalkit.models.gguf.library import llama
 from evalkit.models.local.vocabulary import Vocabulary
 
 _ERROR_LEVEL = 4

@@ -3,10 +3,10 @@
 import ctypes
 from typing import Any
 
-import llama_cpp as llama
 import numpy as np
 
 from evalkit.errors import Stopped
+from evalkit.models.gguf.library import llama
 from evalkit.models.gguf.model import Model
 from evalkit.models.local.bookmarks import Bookmarks
 from evalkit.models.local.machine import cache_budget, threads

@@ -1,4 +1,4 @@
-"""What this machine allows. Totals are used, never what is free just now, so that a run repeats exactly."""
+"""What this machine allows. Whatever can change a result goes by totals, so that a run repeats exactly."""
 
 import ctypes
 import platform
@@ -39,3 +39,9 @@ def threads() -> int:
     physical = psutil.cpu_count(logical=False) or 1
     process = psutil.Process()
     return min(physical, len(process.cpu_affinity())) if hasattr(process, "cpu_affinity") else physical
+
+
+def has_free_cores() -> bool:
+    """Whether other processes leave a core for each of our threads."""
+    idle = sum(100 - busy for busy in psutil.cpu_percent(interval=0.1, percpu=True)) / 100
+    return bool(idle > threads() - 0.5)
