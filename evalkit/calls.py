@@ -104,6 +104,13 @@ def token_count(reported: Any) -> int:
 # The `finish` of a dry run's stand-in for a reply.
 PLANNED = "planned"
 
+# Among a reply's `unmatched`: how a served model had to be asked, which a report says of a judge too.
+ALWAYS_THINKS = "the model always thinks, although thinking is off"
+EFFORT_DROPPED = "the model rejects reasoning_effort"
+JSON_MODE = "the server took no schema, so it was asked in JSON mode with the format described in the prompt"
+FORMAT_DESCRIBED = "the server took no schema, so the format was described in the prompt"
+SCHEMA_IGNORED = "the server did not keep to the schema, so the format was described in the prompt too"
+
 
 @dataclass(frozen=True)
 class Reply:

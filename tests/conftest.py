@@ -14,6 +14,7 @@ from click.testing import CliRunner
 from evalkit.cli import main
 from evalkit.models.remote import backend as remote
 from evalkit.models.remote import batches
+from evalkit.study.draft import HOSTED_JUDGES
 from tests import tiny
 from tests.loopback import KEY, Refusal, Server
 
@@ -25,7 +26,7 @@ STORE = Path("results/store.jsonl")
 def workspace(tmp_path, monkeypatch):
     """Each test has a folder of its own, no real key, and short waits."""
     monkeypatch.chdir(tmp_path)
-    for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
+    for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", *HOSTED_JUDGES))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("LOOPBACK_KEY", KEY)
     monkeypatch.setattr(remote, "FIRST_WAIT", 0.002)

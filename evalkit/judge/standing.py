@@ -1,11 +1,11 @@
 """Whether the judge can be trusted: its controls, its biases, and a panel's agreement."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from evalkit.calls import Reply
+from evalkit.calls import ALWAYS_THINKS, EFFORT_DROPPED, FORMAT_DESCRIBED, JSON_MODE, SCHEMA_IGNORED, Reply
 from evalkit.judge.controls import KINDS, is_trusted, passes
 from evalkit.judge.judgements import Contest, SetJudgements, read_contest
 from evalkit.judge.record import ControlRecord
@@ -19,6 +19,7 @@ from evalkit.stats.pairs import TIE
 from evalkit.stats.tallies import longer_won
 
 Controls = Sequence[tuple[ControlRecord, Contest]]
+_ADAPTATIONS = (EFFORT_DROPPED, ALWAYS_THINKS, JSON_MODE, FORMAT_DESCRIBED, SCHEMA_IGNORED)
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ class Standing:
     longer_won: Estimate
     # For each judge, the parameters of its last call, which it may have had to adapt.
     sent: list[dict[str, object]]
+    # For each judge, the ways in which it could not be asked as the study says.
+    adapted: list[list[str]]
     panel: list[Panellist]
     agreement: list[PanelAgreement]
 
@@ -96,6 +99,7 @@ def standing(judges: Sequence[ModelSpec], controls: Controls, sets: Sequence[Set
         first_shown_won=_first_shown_won(contests),
         longer_won=longer_won([unit for judged in sets for units in judged.units.values() for unit in units]),
         sent=[_sent(sets, number) for number in range(len(names))],
+        adapted=[_adapted(sets, number) for number in range(len(names))],
         panel=[Panellist(names[n], _exam([(c, contest.of_judge(n)) for c, contest in controls])) for n in panel],
         agreement=[PanelAgreement(names[a], names[b], _agreement(contests, a, b)) for a, b in combinations(panel, 2)],
     )
@@ -134,11 +138,20 @@ def _agreement(contests: Sequence[Contest], first: int, second: int) -> Agreemen
     return agreement([(one, other) for one, other in outcomes if one is not None and other is not None])
 
 
-def _sent(sets: Sequence[SetJudgements], judge: int) -> dict[str, object]:
-    sent = {}
+def _replies(sets: Sequence[SetJudgements], judge: int) -> Iterator[Reply]:
+    """Its verdicts, and then its scores."""
     for judged in sets:
+        keys = [key for asked in judged.record.comparisons for order in asked.keys[judge] for key in order]
         for by_item in judged.record.scores.values():
-            for result in (judged.results[key] for by_judge in by_item.values() for key in by_judge[judge]):
-                if isinstance(result, Reply):
-                    sent = result.setup
-    return sent
+            keys += [key for by_judge in by_item.values() for key in by_judge[judge]]
+        yield from (result for key in keys if isinstance(result := judged.results[key], Reply))
+
+
+def _sent(sets: Sequence[SetJudgements], judge: int) -> dict[str, object]:
+    setups = [reply.setup for reply in _replies(sets, judge)]
+    return setups[-1] if setups else {}
+
+
+def _adapted(sets: Sequence[SetJudgements], judge: int) -> list[str]:
+    noted = {note for reply in _replies(sets, judge) for note in reply.unmatched}
+    return [note for note in _ADAPTATIONS if note in noted]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from evalkit.calls import EFFORT_DROPPED
 from evalkit.errors import some
 from evalkit.judge.figures import JudgedFigures, JudgedPair
 from evalkit.judge.standing import Standing
@@ -131,6 +132,10 @@ def caveats(judge: Standing, arms_models: Mapping[str, str]) -> Iterator[str]:
     yield "The judge is a model, not a native speaker. Controls test basic soundness, and are no evidence about idiom."
     if judge.missing_causes:
         yield f"Why controls have no verdict: {causes(judge.missing_causes)}."
+    for model, notes in zip(judge.models, judge.adapted, strict=True):
+        for note in notes:
+            words = "the model rejects its `effort`, so that was dropped" if note == EFFORT_DROPPED else note
+            yield f"For the judge {model}, {words}."
     if judge.local:
         yield "The judge is a local model, read from its label probabilities. Small judges are weak."
     bias = judge.first_shown_won

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, SerializeAsAny, TypeAdapter
 
 from evalkit.errors import require
 from evalkit.models.base import Backend, Workspace
+from evalkit.models.openai.providers import PROVIDERS
 from evalkit.models.spec import ModelSpec
 
 ENGINES = [
@@ -19,6 +20,7 @@ ENGINES = [
 ]
 
 SPECS: dict[str, type[ModelSpec]] = {engine: import_module(f"evalkit.models.{engine}").Spec for engine in ENGINES}
+SPECS |= dict.fromkeys(PROVIDERS, SPECS["openai"])
 ALL_OPTIONS = list(dict.fromkeys(option for spec in SPECS.values() for option in spec.model_fields))
 
 
@@ -49,5 +51,6 @@ def parse(written: Any) -> ModelSpec:
 def create(spec: ModelSpec, workspace: Workspace) -> Backend:
     """An engine's backend, with its heavy libraries, loads only when a study names it."""
     require(spec.engine, *spec.libraries)
-    backend: Backend = getattr(import_module(f"evalkit.models.{spec.engine}.backend"), spec.backend)(spec, workspace)
+    folder = SPECS[spec.engine].__module__
+    backend: Backend = getattr(import_module(f"{folder}.backend"), spec.backend)(spec, workspace)
     return backend

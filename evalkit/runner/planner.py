@@ -63,7 +63,7 @@ class Planner(Runner):
         request = call.request
         if isinstance(request, Recorded):
             return File.read(request)
-        found = None if again else self._stored(task.model, call.key)
+        found = None if again else self._stored(task.model, call)
         stored = found.result if found else None
         # Replies that are still to come can change which controls are chosen.
         uncertain = task.stage == "controls" and self._guessed_replies

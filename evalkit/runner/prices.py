@@ -39,7 +39,7 @@ def find_price(spec: ModelSpec) -> Price | None:
     def each(**counts: int) -> float:
         # A thousand tokens, because very long prompts are charged at a higher rate.
         usage = genai_prices.Usage(**{f"{name}_tokens": 1000 * count for name, count in counts.items()})
-        return float(genai_prices.calc_price(usage, spec.target, provider_id=spec.engine).total_price) / 1000
+        return float(genai_prices.calc_price(usage, spec.target, provider_id=spec.priced_as).total_price) / 1000
 
     try:
         return Price(each(input=1), each(output=1), each(input=1, cache_read=1), each(input=1, cache_write=1))

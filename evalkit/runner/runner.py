@@ -7,9 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from evalkit.calls import Call, Failure, Reply, Result, Usage
+from evalkit.calls import Call, Failure, Generate, Reply, Result, Usage
 from evalkit.errors import EvalkitError, InputError, Stopped
 from evalkit.models.base import Feed, Workspace
+from evalkit.models.remote.backend import Remote
+from evalkit.models.remote.schemas import with_answer_in_place
 from evalkit.models.remote.spec import RemoteSpec
 from evalkit.models.spec import ModelSpec
 from evalkit.models.thinking import with_trace_apart
@@ -46,6 +48,9 @@ class _Feed(Feed):
         self.held: dict[str, float] = {}
         batches = store.entries("batch").items()
         self.batches = {name: batch["keys"] for name, batch in batches if batch["model"] == model.id}
+        # What an open batch was sent without. Direct calls learn it again at once, so a server's upgrade is noticed.
+        if isinstance(model.backend, Remote) and (model.backend.spec.batch or any(self.batches.values())):
+            model.backend.rejected.update(store.get("rejected", model.id) or ())
 
     def take(self) -> Call | None:
         if self.waiting and self.budget.limit is not None and (price := self.model.price):
@@ -64,6 +69,8 @@ class _Feed(Feed):
             self.budget.spent += self.model.price.of(result.usage)
 
     def note_batch(self, batch_id: str, keys: list[str]) -> None:
+        if isinstance(backend := self.model.backend, Remote) and backend.rejected:
+            self.store.put("rejected", self.model.id, sorted(backend.rejected))
         self.store.put("batch", batch_id, {"model": self.model.id, "keys": keys})
         super().note_batch(batch_id, keys)
 
@@ -106,7 +113,7 @@ class Runner:
     def open(self, spec: ModelSpec, chat: bool) -> Model:
         model = self.models.open(spec, chat)
         # A server that takes no key cannot send a bill.
-        billed = isinstance(spec, RemoteSpec) and (spec.api_key_env or not spec.base_url)
+        billed = isinstance(model.backend, Remote) and model.backend.key_variable
         if self._budget.limit is not None and billed and model.price is None:
             raise InputError(
                 f"--max-cost needs the price of {spec.model}. Give it 'price: [INPUT, OUTPUT]' per million."
@@ -203,21 +210,30 @@ class Runner:
     def _known(self, task: Task[Any, Any], call: Call, again: bool) -> Result | None:
         if call.key in self.failures:
             return self.failures[call.key]
-        stored = self._stored(task.model, call.key)
+        stored = self._stored(task.model, call)
         if stored is None or (again and call.key not in self._made):
             return None
-        if (mended := with_trace_apart(stored.result)) != stored.result:
+        if (mended := with_answer_in_place(call.request, with_trace_apart(stored.result))) != stored.result:
             self.store.add(call.key, task.model.id, mended)
             self._preferred.pop(call.key, None)
             stored = self.store.versions(call.key)[-1]
         self.used[call.key] = stored.stamp
         return stored.result
 
-    def _stored(self, model: Model, key: str) -> Stored | None:
-        for stored in [self._preferred.get(key), *reversed(self.store.versions(key))]:
-            if stored and _is_lasting(model, stored.result) and self.models.served_names.is_from(model, stored.result):
+    def _stored(self, model: Model, call: Call) -> Stored | None:
+        for stored in filter(None, [self._preferred.get(call.key), *reversed(self.store.versions(call.key))]):
+            result = stored.result
+            sound = _is_lasting(model, result) and not _had_cut_input(model, call, result)
+            if sound and self.models.served_names.is_from(model, result):
                 return stored
         return None
+
+
+def _had_cut_input(model: Model, call: Call, result: Result) -> bool:
+    """An earlier release may have stored it without noticing."""
+    if isinstance(model.backend, Remote) and isinstance(call.request, Generate) and isinstance(result, Reply):
+        return not model.backend.saw_all(call.request, result)
+    return False
 
 
 def _is_lasting(model: Model, result: Result) -> bool:

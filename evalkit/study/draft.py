@@ -16,6 +16,7 @@ from evalkit.disk import read_text, write_text
 from evalkit.errors import InputError
 from evalkit.language.codes import language_name
 from evalkit.models import registry
+from evalkit.models.openai.providers import PROVIDERS
 from evalkit.models.remote.spec import RemoteSpec, web_address
 from evalkit.privacy import is_private_path, path_parts
 from evalkit.readers.yaml_file import parse_yaml
@@ -24,7 +25,12 @@ from evalkit.study.load import load_study, on_command_line, validate
 
 ENGLISH_PROMPTS = 20
 _CONVERSATIONS_PER_PROMPT = 20 / 150
-_HOSTED_JUDGES = {"ANTHROPIC": "anthropic:claude-opus-5-6", "OPENAI": "openai:gpt-6.2-sol"}
+# By the variable that holds the key, in order of choice.
+HOSTED_JUDGES = {
+    "ANTHROPIC_API_KEY": "anthropic:claude-opus-5-6",
+    "OPENAI_API_KEY": "openai:gpt-6.2-sol",
+    **{provider.key_variable: f"{name}:{provider.judge}" for name, provider in PROVIDERS.items()},
+}
 LOCAL_JUDGE = "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 # The paths under which servers and gateways offer these APIs.
 _USUAL_PATH = re.compile(r"(/(v\d\w{0,6}|api|openai|anthropic|inference|engines|llama\.cpp|compatible-mode|chat))*/?")
@@ -37,9 +43,9 @@ log = logging.getLogger(__name__)
 
 def default_judge() -> tuple[Written, str]:
     """The judge, and why it was chosen."""
-    for prefix, model in _HOSTED_JUDGES.items():
-        if os.environ.get(f"{prefix}_API_KEY", "").strip():
-            return written_model(model), f"{model}, because {prefix}_API_KEY is set"
+    for variable, model in HOSTED_JUDGES.items():
+        if os.environ.get(variable, "").strip():
+            return written_model(model), f"{model}, because {variable} is set"
     return LOCAL_JUDGE, f"{LOCAL_JUDGE}, because no API key is set. It is small, and weak outside English"
 
 
@@ -49,7 +55,8 @@ def written_model(flag: str) -> Written:
     spec = validate(registry.parse, on_command_line(written))
     prefix = spec.engine.upper()
     # The saved study must name the endpoint that the SDK's own variable points to.
-    if isinstance(spec, RemoteSpec) and not spec.base_url and (url := os.environ.get(f"{prefix}_BASE_URL")):
+    follows_sdk = isinstance(spec, RemoteSpec) and not spec.base_url and spec.engine not in PROVIDERS
+    if follows_sdk and (url := os.environ.get(f"{prefix}_BASE_URL")):
         log.info(f"{spec.model} is asked at {prefix}_BASE_URL, with no key unless 'api_key_env' names one.")
         return {
             "model": spec.model,

@@ -1,13 +1,24 @@
 """Anthropic's Messages API."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 
-from evalkit.calls import Generate, Reply, Result, Usage, token_count
+from evalkit.calls import (
+    ALWAYS_THINKS,
+    EFFORT_DROPPED,
+    FORMAT_DESCRIBED,
+    Failure,
+    Generate,
+    Reply,
+    Result,
+    Usage,
+    token_count,
+)
 from evalkit.models.remote.backend import Body, Remote
+from evalkit.models.remote.schemas import described
 from evalkit.text import encodable
 
 _FINISHES = {
@@ -45,23 +56,49 @@ class Anthropic(Remote):
 
     def parameters(self, request: Generate) -> tuple[Body, list[str]]:
         assert not isinstance(request.prompt, str)
+        unmatched = ["the API has no sampling controls and no seed, so it cannot be made greedy"]
+        prompt = request.prompt
+        schema = orjson.loads(request.schema) if request.schema else None
+        if schema and not self.takes_schema(schema):
+            prompt, schema = described(request), None
+            unmatched.append(FORMAT_DESCRIBED)
         body: Body = {
             "model": self.spec.target,
             "max_tokens": request.sampling.max_tokens,
             # The API refuses an empty message. Left out, the user's turns around it are read as one.
-            "messages": [vars(m) for m in request.prompt if m.role != "system" and m.content.strip()],
+            "messages": [vars(m) for m in prompt if m.role != "system" and m.content.strip()],
         }
-        if request.prompt[0].role == "system":
+        if prompt[0].role == "system":
             cached = {"cache_control": {"type": "ephemeral"}} if request.schema else {}
-            body["system"] = [{"type": "text", "text": request.prompt[0].content, **cached}]
-        output: Body = {"effort": self.spec.effort} if self.spec.effort else {}
-        if request.schema:
-            output["format"] = {"type": "json_schema", "schema": orjson.loads(request.schema)}
-        else:
+            body["system"] = [{"type": "text", "text": prompt[0].content, **cached}]
+        output: Body = {}
+        if "effort" in self.rejected:
+            unmatched.append(EFFORT_DROPPED)
+        elif self.spec.effort:
+            output["effort"] = self.spec.effort
+        if schema:
+            output["format"] = {"type": "json_schema", "schema": schema}
+        if not request.schema:
             body["thinking"] = {"type": "adaptive" if request.sampling.thinking else "disabled"}
         if output:
             body["output_config"] = output
-        return body, ["the API has no sampling controls and no seed, so it cannot be made greedy"]
+        return body, unmatched
+
+    def schema_in(self, body: Body) -> Any:
+        return body.get("output_config", {}).get("format", {}).get("schema")
+
+    def adapt(self, rejection: Failure, body: Body) -> Result | None:
+        if "effort" in body.get("output_config", {}) and "effort" in rejection.server_said:
+            self.rejected.add("effort")
+            return None
+        return super().adapt(rejection, body)
+
+    def review(self, request: Generate, response: Any, reply: Reply) -> Reply:
+        # The text of its thinking may be withheld. A visible trace is counted elsewhere.
+        thought = any("thinking" in block["type"] for block in response["content"])
+        if thought and not reply.reasoning and not request.sampling.thinking:
+            return replace(reply, unmatched=(*reply.unmatched, ALWAYS_THINKS))
+        return reply
 
     def read(self, response: Any) -> Result:
         def joined(kind: str) -> str:

@@ -1,44 +1,36 @@
-"""What all HTTP models share: keys, concurrency, bounded retries, and adapting to rejected parameters."""
+"""What all HTTP models share: keys, bounded retries, and adapting to rejected parameters."""
 
 import asyncio
 import json
 import os
 import random
 import re
-import time
 from abc import abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import count
-from queue import SimpleQueue
-from threading import Thread
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any, ClassVar
 
-from evalkit.calls import Call, Failure, Generate, Message, Reply, Result, Sampling
+from evalkit.calls import Call, Failure, Generate, Message, Reply, Request, Result, Sampling
 from evalkit.errors import InputError, Stopped
 from evalkit.models.base import Backend, Feed, Served, Unreachable
+from evalkit.models.remote import refusals, schemas
 from evalkit.models.remote.batches import BatchApi, serve_in_batches
+from evalkit.models.remote.concurrency import GaveUp, serve_concurrently
+from evalkit.models.remote.pacing import LONGEST_WAIT, Pace, asked_wait
+from evalkit.models.remote.refusals import Refused
 from evalkit.models.remote.spec import RemoteSpec
-from evalkit.models.thinking import split_reasoning
 from evalkit.privacy import is_private_path, public_path, public_url
 from evalkit.text import digest, encodable
 
 ATTEMPTS = 6
+# At a rate limit, with no other call answered meanwhile. The waits between them outlast a minute's window.
+RATE_LIMIT_ATTEMPTS = 10
 FIRST_WAIT = 0.5
-LONGEST_WAIT = 120
-# After this many calls in a row have used up their attempts, the server is taken to be down.
-FAILURES_IN_A_ROW = 16
+LONGEST_BACKOFF = 60
 
-_SPENT = re.compile(r"insufficient_quota|exceeded your current quota|credit balance|billing_|spend.limit", re.I)
-_OVERFLOW = re.compile(
-    r"context.(length|size|window)|prompt is too long|maximum model length|too.large\b.*request", re.I
-)
-_FILTERED = re.compile(r"content.(filter|policy|management)|invalid_prompt", re.I)
-# How llama.cpp's server fails on a reply that is not UTF-8. The first form quotes the reply, with U+FFFD in it.
-_INVALID_BYTES = re.compile(r"Failed to parse input at pos \d+: (.*\ufffd.*)|invalid UTF-8 byte at index", re.S)
 # A server may echo part of a key. Shorter runs of its letters are common words.
 _KEY_PART = 8
 
@@ -63,7 +55,9 @@ class Remote(Backend):
         self.public_url = public_url(self.url)
         self.hosted = self.url == self.hosted_url
         self.key_variable = self.spec.api_key_env or (f"{self.prefix}_API_KEY" if self.hosted else None)
+        # What the model turned down: parameters, forms of JSON, and the hashes of schemas that were too large.
         self.rejected: set[str] = set()
+        self.pace = Pace(self.spec.model)
         # Set after any time in which the server could have been started again unseen.
         self.may_have_restarted = True
 
@@ -83,9 +77,24 @@ class Remote(Backend):
     @abstractmethod
     def batch_api(self, client: Any) -> BatchApi: ...
 
+    def schema_in(self, body: Body) -> Any:
+        """The schema that a body imposes, for an engine that can do without it."""
+        return None
+
+    def takes_schema(self, schema: Any) -> bool:
+        return self.rejected.isdisjoint({"json_schema", digest(schema)})
+
+    def review(self, request: Generate, response: Any, reply: Reply) -> Reply:
+        """Note what shows only when a reply is set beside its request."""
+        return reply
+
+    def saw_all(self, request: Generate, reply: Reply) -> bool:
+        """False for a stored reply to input that the server had cut."""
+        return True
+
     def check(self, chat: bool) -> None:
         redirected = os.environ.get(f"{self.prefix}_BASE_URL", "").rstrip("/")
-        if not self.spec.base_url and redirected not in ("", self.hosted_url):
+        if self.hosted and not self.spec.base_url and redirected not in ("", self.hosted_url):
             raise InputError(
                 f"{self.prefix}_BASE_URL is set, but evalkit talks only to the endpoints that the study names. "
                 f"Give {self.spec.model} a 'base_url' and an 'api_key_env', or unset the variable."
@@ -123,9 +132,8 @@ class Remote(Backend):
         """The name under which the model answers just now, from one very short reply."""
         if self.workspace.offline:
             raise Unreachable(f"{self.public_url} was not asked")
-        feed = Feed("")
-        feed.waiting.append(Call("name", Generate((Message("user", "Hello"),), Sampling(max_tokens=16))))
-        ((_, result),) = self._serve_concurrently(feed)
+        hello = Generate((Message("user", "Hello"),), Sampling(max_tokens=16))
+        ((_, result),) = self.serve_one(Call("name", hello))
         if not isinstance(result, Reply):
             raise Unreachable(f"{self.public_url} gives no reply. Start the server, or correct 'base_url'.")
         return result.answered_as
@@ -151,6 +159,12 @@ class Remote(Backend):
         sent = {name: value for name, value in body.items() if name not in self.essential}
         return replace(result, setup=sent, unmatched=unmatched, answered_as=_served_name(response))
 
+    def answer(self, request: Request | None, response: Any, body: Body, unmatched: tuple[str, ...]) -> Result:
+        result = schemas.with_answer_in_place(request, self.result(response, body, unmatched))
+        if isinstance(request, Generate) and isinstance(result, Reply):
+            return self.review(request, response, result)
+        return result
+
     def redact(self, said: str) -> str:
         """A server's words, fit for the terminal."""
         said = " ".join(encodable(said).split())[:1000].replace(self.url, self.public_url)
@@ -170,85 +184,56 @@ class Remote(Backend):
                     raise Stopped(f"{self.spec.model}: the batch API failed.", said) from None
         yield from self._serve_concurrently(feed)
 
+    def serve_one(self, call: Call) -> Served:
+        feed = Feed("")
+        feed.waiting.append(call)
+        return self._serve_concurrently(feed)
+
     def _serve_concurrently(self, feed: Feed) -> Served:
-        # The event loop has its own thread, so this also works where one is running already, as in a notebook.
-        loop = asyncio.new_event_loop()
-        thread = Thread(target=loop.run_forever, daemon=True)
         client = self.client(asynchronous=True, max_retries=0)
-        finished: SimpleQueue[tuple[Call, Result | Exception]] = SimpleQueue()
-        tasks: set[asyncio.Task[None]] = set()
+        return serve_concurrently(self.spec, feed, partial(self._call, client), client.close)
 
-        async def make(call: Call) -> None:
-            try:
-                finished.put((call, await self._call(client, call)))
-            except Exception as error:
-                finished.put((call, error))
+    async def _post(self, client: Any, body: Body) -> Any:
+        import httpx2
 
-        def start(call: Call) -> None:
-            tasks.add(task := loop.create_task(make(call)))
-            task.add_done_callback(tasks.discard)
-
-        async def shut_down() -> None:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-            await client.close()
-
-        thread.start()
-        in_flight = failures = 0
-        fatal: Exception | None = None
+        await self.pace.turn()
         try:
-            while True:
-                while not fatal and in_flight < self.spec.concurrency and (call := feed.take()):
-                    loop.call_soon_threadsafe(start, call)
-                    in_flight += 1
-                if not in_flight:
-                    break
-                call, result = finished.get()
-                in_flight -= 1
-                if isinstance(result, _GaveUp):
-                    failures += 1
-                    if failures >= FAILURES_IN_A_ROW:
-                        fatal = fatal or Stopped(
-                            f"{self.spec.model} keeps failing: {result.failure.message}.", result.failure.server_said
-                        )
-                    yield call, result.failure
-                elif isinstance(result, Exception):
-                    # Start nothing new, but keep what is in flight: it is paid for.
-                    fatal = fatal or result
-                else:
-                    failures = 0
-                    yield call, result
-        finally:
-            asyncio.run_coroutine_threadsafe(shut_down(), loop).result()
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            loop.close()
-        if fatal:
-            raise fatal
+            async with asyncio.timeout(self.spec.timeout):
+                # The typed methods walk every body against their type hints, which costs more than the call.
+                raw = await client.post(self.path, body=body, cast_to=httpx2.Response)
+        except self.sdk.APIStatusError as error:
+            raise Refused(error.status_code, error.body, error.response.headers) from None
+        response = json.loads(raw.content.decode(errors="replace"))
+        refusals.raise_error_inside(response)
+        self.pace.note_answer(raw.headers)
+        return response
 
     async def _call(self, client: Any, call: Call) -> Result:
         assert isinstance(call.request, Generate)
-        attempts = count(1)
+        request, attempt, answered = call.request, 0, self.pace.answered
         while True:
-            body, unmatched = self.body(call.request)
-            wait = 0.0
+            body, unmatched = self.body(request)
+            wait, limited = 0.0, False
             try:
-                async with asyncio.timeout(self.spec.timeout):
-                    # The typed methods walk every body against their type hints, which costs more than the call.
-                    raw = await client.post(self.path, body=body, cast_to=bytes)
-                return self.result(json.loads(raw.decode(errors="replace")), body, unmatched)
-            except self.sdk.APIStatusError as error:
-                if corrupt := _corrupt_reply(error.status_code, error.body, unmatched):
-                    return corrupt
-                status = error.status_code
-                failure = Failure(f"the server answered with HTTP {status}", server_said=self.redact(str(error.body)))
-                self._raise_if_fatal(status, failure.server_said)
-                if status not in (408, 409, 429) and status < 500:
-                    if result := self.adapt(failure, body):
-                        return result
+                result = self.answer(request, await self._post(client, body), body, unmatched)
+                if request is not call.request and isinstance(result, Reply) and result.cut:
+                    return replace(result, finish="context")
+                return result
+            except Refused as refused:
+                if reply := refusals.as_reply(refused, unmatched):
+                    return reply
+                status, said = refused.status, str(refused.error)
+                failure = Failure(f"the server answered with HTTP {status}", server_said=self.redact(said))
+                self._raise_if_fatal(status, said)
+                # An arm's token limit is a setting, but a judge's is only a ceiling.
+                if request.schema and (room := refusals.room_left(said, request.sampling.max_tokens)) is not None:
+                    request = replace(request, sampling=replace(request.sampling, max_tokens=room))
                     continue
-                wait = _retry_after(error.response.headers.get("retry-after", ""))
+                if (status not in (408, 409, 429) and status < 500) or refusals.OVER_ALLOWANCE.search(said):
+                    if outcome := self.adapt(failure, body):
+                        return outcome
+                    continue
+                wait, limited = asked_wait(refused.headers, said), status == 429
             except (TimeoutError, self.sdk.APITimeoutError):
                 failure = Failure(f"no whole answer from {self.public_url} in {self.spec.timeout:g} s. Raise 'timeout'")
             except (self.sdk.APIConnectionError, ValueError):
@@ -256,17 +241,32 @@ class Remote(Backend):
             self.may_have_restarted = True
             if wait > LONGEST_WAIT:
                 raise Stopped(f"{self.spec.model} asks for a wait of {wait:.0f} s.", failure.server_said)
-            if (attempt := next(attempts)) == ATTEMPTS:
-                raise _GaveUp(failure)
-            await asyncio.sleep(max(wait, FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.5, 1)))
+            # A call that only lost its turn to others has not failed.
+            attempt = 1 if limited and self.pace.answered > answered else attempt + 1
+            answered = self.pace.answered
+            if attempt >= (RATE_LIMIT_ATTEMPTS if limited else ATTEMPTS):
+                raise GaveUp(failure)
+            wait = max(wait, min(LONGEST_BACKOFF, FIRST_WAIT * 2 ** (attempt - 1)) * random.uniform(0.5, 1))
+            if limited:
+                self.pace.pause(wait)
+            else:
+                await asyncio.sleep(wait)
 
     def adapt(self, rejection: Failure, body: Body) -> Result | None:
         """Drop the parameter that a rejection names, so that the call can be made again. Otherwise give its result."""
         message = rejection.server_said
-        if _FILTERED.search(message):
+        if refusals.FILTERED.search(message):
             return Reply("", "filtered")
-        if _OVERFLOW.search(message):
+        if refusals.OVER_ALLOWANCE.search(message):
+            return replace(rejection, message="the request is larger than your plan's limit of tokens a minute")
+        if refusals.OVERFLOW.search(message):
             return Failure("the input does not fit the model's context. Raise that on the server", "overflow", message)
+        if (schema := self.schema_in(body)) and schemas.TOO_LARGE.search(message):
+            self.rejected.add(digest(schema))
+            return None
+        if schema and schemas.UNSUPPORTED.search(message):
+            self.rejected.add("json_schema")
+            return None
         optional = body.keys() - self.essential - {"max_completion_tokens"}
         named = {name: found.start() for name in optional if (found := re.search(rf"\b{name}\b", message))}
         # Only a message that offers the newer name is about the limit's name, and not about its size.
@@ -279,20 +279,14 @@ class Remote(Backend):
 
     def _raise_if_fatal(self, status: int, said: str) -> None:
         model, url = self.spec.model, self.public_url
-        if status == 402 or _SPENT.search(said):
-            raise Stopped(f"{model}: the quota or credit is spent. Top it up.", said)
-        if status in (401, 403):
+        quoted = self.redact(said)
+        if spent := refusals.spent_quota(status, said):
+            raise Stopped(f"{model}: {spent}", quoted)
+        if status in (401, 403) or (status == 400 and refusals.BAD_KEY.search(said)):
             fix = f"Check {self.key_variable}." if self.key_variable else "Name its key's variable with 'api_key_env'."
             raise InputError(f"{model}: {url} refused the key (HTTP {status}). {fix}")
         if status == 404 or 300 <= status < 400:
-            raise InputError(f"{model} is not at {url} (HTTP {status}). Check the model's name and 'base_url'.", said)
-
-
-@dataclass
-class _GaveUp(Exception):
-    """A call has used up its attempts."""
-
-    failure: Failure
+            raise InputError(f"{model} is not at {url} (HTTP {status}). Check the model's name and 'base_url'.", quoted)
 
 
 @cache
@@ -307,26 +301,6 @@ def _served_name(response: Any) -> str:
     """Some servers name a model by its file's path. Its hash then stands in for the folders."""
     name = encodable(str(response.get("model") or ""))
     return f"{public_path(name)}#{digest(name)[:8]}" if is_private_path(name) else name
-
-
-def _corrupt_reply(status: int, error: Any, unmatched: tuple[str, ...]) -> Reply | None:
-    """Bytes that are no text are the model's fault. As a failure, or after a retry, they would escape the count."""
-    while isinstance(error, dict):
-        error = error.get("error") or error.get("message")
-    if status != 500 or not (found := _INVALID_BYTES.search(str(error))):
-        return None
-    answer, reasoning = split_reasoning(encodable(found[1] or "\ufffd"))
-    return Reply(answer, "stop", reasoning, unmatched=unmatched)
-
-
-def _retry_after(header: str) -> float:
-    from email.utils import parsedate_to_datetime
-
-    with suppress(ValueError):
-        return float(header)
-    with suppress(ValueError):
-        return parsedate_to_datetime(header).timestamp() - time.time()
-    return 0
 
 
 @contextmanager

@@ -9,13 +9,15 @@ from typing import Any, Protocol
 
 import orjson
 
-from evalkit.calls import Call, Failure, Generate, Reply, Result
+from evalkit.calls import Call, Failure, Generate, Reply, Request, Result
 from evalkit.models.base import Feed, Served
 from evalkit.models.remote.spec import RemoteSpec
 
 FIRST_POLL = 1.0
 LONGEST_POLL = 60.0
 SUBMISSIONS = 3
+# In place of a key, with an error that failed every request.
+WHOLE_BATCH = ""
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,10 @@ class Endpoint(Protocol):
     def spec(self) -> RemoteSpec: ...
 
     def body(self, request: Generate) -> tuple[dict[str, Any], tuple[str, ...]]: ...
-    def result(self, response: Any, body: dict[str, Any], unmatched: tuple[str, ...]) -> Result: ...
+    def serve_one(self, call: Call) -> Served: ...
+    def answer(
+        self, request: Request | None, response: Any, body: dict[str, Any], unmatched: tuple[str, ...]
+    ) -> Result: ...
     def adapt(self, rejection: Failure, body: dict[str, Any]) -> Result | None: ...
     def redact(self, said: str) -> str: ...
 
@@ -44,11 +49,17 @@ class Endpoint(Protocol):
 def serve_in_batches(backend: Endpoint, api: BatchApi, feed: Feed) -> Served:
     submissions: dict[str, int] = {}
     sent: dict[str, Call] = {}
+    tried_one = False
     while True:
         # What an earlier run submitted is collected, never submitted again.
         open_keys = {key for keys in feed.batches.values() for key in keys}
         sent |= {call.key: call for call in feed.waiting if call.key in open_keys}
         feed.waiting = deque(call for call in feed.waiting if call.key not in open_keys)
+        if backend.spec.batch and not tried_one and (first := feed.take()):
+            # A direct call shows in seconds which parameters the model rejects. A batch takes a day for each.
+            tried_one = True
+            yield from backend.serve_one(first)
+            continue
         for calls in _chunks(backend, api, feed) if backend.spec.batch else ():
             batch_id = api.submit({call.key: _body(backend, call)[0] for call in calls})
             feed.note_batch(batch_id, [call.key for call in calls])
@@ -61,13 +72,17 @@ def serve_in_batches(backend: Endpoint, api: BatchApi, feed: Feed) -> Served:
                 continue
             errors = dict.fromkeys(keys, "the batch ended without it")
             for key, response, error in _wait(api, batch_id):
+                if key == WHOLE_BATCH:
+                    errors = dict.fromkeys(errors, said := backend.redact(str(error)))
+                    log.warning(f"Batch {batch_id} failed as a whole. The server said: {said}")
+                    continue
                 if error is not None:
                     errors[key] = backend.redact(error)
                     continue
                 errors.pop(key, None)
                 # A result that this study no longer asks for is paid for all the same, so it is kept.
                 call = sent.pop(key, None) or Call(key, None)
-                result = backend.result(response, *bodies.get(key, ({}, ())))
+                result = backend.answer(call.request, response, *bodies.get(key, ({}, ())))
                 if isinstance(result, Reply):
                     result = replace(result, usage=replace(result.usage, batched=True))
                 yield call, result

@@ -34,6 +34,11 @@ class RemoteSpec(ModelSpec):
     # For a million tokens, in and out.
     price: tuple[Dollars, Dollars] | None = None
 
+    @property
+    def priced_as(self) -> str:
+        """The provider's id in genai-prices."""
+        return self.engine
+
     def locations(self) -> list[str]:
         return [*super().locations(), self.base_url or ""]
 
