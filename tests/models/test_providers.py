@@ -75,6 +75,7 @@ def test_a_provider_has_no_batches(server):
     ],
 )
 def test_a_judge_with_no_schema_is_told_the_format_and_the_report_says_so(server, judge, profile, said):
+    server.owner = "someone"
     judged_by(server, judge, profile)
     summary = cli_json("run", "study.yaml")
     assert wins(summary) == 8 and summary["sets"]["single"]["arms"]["m-good"]["scores"]["task"]["mean"] == 5
@@ -105,6 +106,7 @@ def test_lm_studios_answer_is_taken_from_the_reasoning(server):
     [("j", profiles.Vllm(2000)), ("j", profiles.Vllm(2000, counts_input=False)), ("groq:j", profiles.Groq(2000))],
 )
 def test_a_judge_makes_do_with_the_room_that_is_left(server, judge, profile):
+    server.owner, server.listed = "vllm", "j"
     judged_by(server, judge, profile)
     assert wins(cli_json("run", "study.yaml")) == 8
     for body in server.judge_calls:
