@@ -17,7 +17,7 @@ def test_a_servers_words_reach_the_terminal_alone(server, status, cause, batch):
     refuse(server, lambda *_: True, status, f"{cause} for org-Zq81 (jo@example.org), key {KEY[:20]}...")
     study = served_study(server, judge=None, count=1)
     write("study.yaml", study | {"arms": {"m": server.model("gpt-good", batch=batch)}})
-    shown = cli("run", "study.yaml", status=2 if status == 404 and not batch else 3).stderr
+    shown = cli("run", "study.yaml", status=2 if status == 404 else 3).stderr
     cli("card", "study.yaml", "README.md")
     assert "org-Zq81" in shown and KEY[:20] not in shown
     assert not any(secret in published() for secret in ("Zq81", "jo@", KEY[:20]))
