@@ -226,10 +226,11 @@ def gate(
 ) -> None:
     """Pass or fail quants against their reference.
 
-    Each model is hf:... or gguf:... The exit status is 1 if any fails, and else 4 if any is inconclusive.
+    Each model is hf:... or gguf:..., and a candidate may be ollama:NAME. The exit status is 1 if any fails, and else 4
+    if any is inconclusive.
     """
     from evalkit import api
-    from evalkit.cli.output import print_json, print_tables
+    from evalkit.cli.output import print_json, print_line, print_tables
     from evalkit.gate import section
     from evalkit.gate.request import gate_request
 
@@ -240,6 +241,12 @@ def gate(
         print_json(figures)
     else:
         print_tables(section.verdicts(figures))
+        if caveat := section.without_kl(figures):
+            print_line(caveat)
+        for arm, lines in section.modelfiles(figures).items():
+            click.echo()
+            for line in [f"# To mend {arm}, save this as Modelfile and run: ollama create NAME -f Modelfile", *lines]:
+                print_line(line)
     log.info(f"Report: {results.report}")
     _stop_if_incomplete(results)
     verdicts = {candidate.verdict for candidate in figures.candidates}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from evalkit.calls import Failure, Message, Prompt, Trace
 from evalkit.errors import InputError
+from evalkit.gate.export import Source, examine
 from evalkit.gate.mismatch import compare_templates, compare_tokenizers
 from evalkit.gate.record import GateRecord, ModelRecord
 from evalkit.gate.request import GateRequest
@@ -12,6 +13,7 @@ from evalkit.language.codes import language_name
 from evalkit.models.local.backend import Local
 from evalkit.models.local.divergence import side_file
 from evalkit.models.local.weights import file_hash
+from evalkit.models.ollama.backend import Ollama
 from evalkit.replies.calls import ReplyTasks, by_set, reply_tasks
 from evalkit.replies.transcript import ArmTranscripts, Transcripts
 from evalkit.runner.jobs import Again, Done, Model, Task, once
@@ -19,6 +21,8 @@ from evalkit.runner.runner import Runner
 
 # By name, the target language's first.
 Corpora = dict[str, list[Trace]]
+# By set and arm.
+Answered = dict[tuple[str, str], ArmTranscripts]
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,32 @@ class _Mismatch:
 
 
 def measure(runner: Runner, gate: GateRequest, models: Mapping[str, Model]) -> tuple[Transcripts, GateRecord]:
+    exports = {arm: model.backend for arm, model in models.items() if isinstance(model.backend, Ollama)}
+    loaded = {arm: model for arm, model in models.items() if arm not in exports}
+    answered, record = _measure_loaded(runner, gate, loaded)
+    records = dict(record.models)
+    if exports:
+        source = _source(gate, _local(models[gate.reference]), answered)
+        records |= {arm: examine(source, backend) for arm, backend in exports.items()}
+        replying = {place: task for arm in exports for place, task in reply_tasks(gate.study, arm, models[arm]).items()}
+        outcomes = runner.run(list(replying.values()))
+        answered |= {place: outcomes[task] for place, task in replying.items()}
+    return by_set(gate.study, answered), record.model_copy(update={"models": {arm: records[arm] for arm in models}})
+
+
+def _source(gate: GateRequest, reference: Local, answered: Answered) -> Source:
+    transcripts = [one for (_, arm), by_item in answered.items() if arm == gate.reference for one in by_item.values()]
+    return Source(
+        reference.chat_format(reference.load_vocabulary()),
+        reference.spec.stop,
+        prompts=[turn.message for transcript in transcripts for turn in transcript.item.turns],
+        replies=[reply.text for transcript in transcripts for reply in transcript.replies],
+        max_tokens=max(entry.settings.sampling.max_tokens for entry in gate.study.spec.sets.values()),
+    )
+
+
+def _measure_loaded(runner: Runner, gate: GateRequest, models: Mapping[str, Model]) -> tuple[Answered, GateRecord]:
+    """The reference, and the candidates whose logits can be read."""
     files = {arm: _describe_files(_local(model)) for arm, model in models.items()}
     mismatches = _mismatches(gate, models)
     comparable = [arm for arm, mismatch in mismatches.items() if not mismatch.tokenizer]
@@ -59,12 +89,12 @@ def measure(runner: Runner, gate: GateRequest, models: Mapping[str, Model]) -> t
         records[arm] = files[arm].model_copy(update=found)
     sizes = {name: [len(trace.text.encode()) for trace in traces] for name, traces in corpora.items()}
     record = GateRecord(limits=gate.limits, corpora=sizes, own_text=bool(gate.documents), models=records)
-    return by_set(gate.study, answered), record
+    return answered, record
 
 
 def _run_reference(
     runner: Runner, gate: GateRequest, models: Mapping[str, Model], candidates: Sequence[str]
-) -> tuple[dict[tuple[str, str], ArmTranscripts], Corpora, dict[str, dict[int, Done]]]:
+) -> tuple[Answered, Corpora, dict[str, dict[int, Done]]]:
     model = models[gate.reference]
 
     def with_side_file(trace: Trace) -> Trace | Again:
@@ -78,6 +108,9 @@ def _run_reference(
         outcomes = runner.run(list(replying.values()))
         answered = {place: outcomes[task] for place, task in replying.items()}
         corpora = _corpora(gate, model, {lang: by_item for (lang, _), by_item in answered.items()})
+        if len(models) == 1:
+            # Every candidate is in Ollama, so nothing could be compared with a trace.
+            corpora = {name: [] for name in corpora}
         tracing = {
             name: _trace(gate.reference, name, model, list(map(with_side_file, traces)))
             for name, traces in corpora.items()

@@ -62,6 +62,10 @@ class Candidate(GatedModel):
     passed: bool
     reasons: list[str]
     notes: list[str]
+    # For a model in Ollama, one that mends its faults.
+    modelfile: str | None
+    # False for a model in Ollama, which gives no full logits.
+    kl_measured: bool
     # On the target language.
     kl: float | None
     same_top_token: float | None
@@ -94,20 +98,21 @@ def gate_figures(
     for arm in others:
         corpora = {name: _corpus(record, results, name, arm) for name in record.corpora}
         changes = _flag_changes(replies, arm, reference)
+        has_kl = study.spec.arms[arm].can.logits
         judged = None
         if any(one.judges for one in sets):
             judged = tally([unit for one in sets for unit in one.units[arm, reference]])
         objections = [Objection("fail", mismatch) for mismatch in record.models[arm].mismatches]
         if not objections:
-            objections += on_kl(
-                {name: corpus.kl if corpus else None for name, corpus in corpora.items()}, record.limits
-            )
+            if has_kl:
+                kls = {name: corpus.kl if corpus else None for name, corpus in corpora.items()}
+                objections += on_kl(kls, record.limits)
             objections += on_flags(changes)
             if judged:
                 objections += on_judge(judged, trusted, record.limits)
             if not complete:
                 objections.append(Objection("inconclusive", "the run is incomplete"))
-        verdict, reasons = decide(objections, was_judged=judged is not None)
+        verdict, reasons = decide(objections, was_judged=judged is not None, has_kl=has_kl)
         target = next(iter(corpora.values()), None)
         candidates.append(
             Candidate(
@@ -116,6 +121,8 @@ def gate_figures(
                 passed=verdict == "pass",
                 reasons=reasons,
                 notes=record.models[arm].notes,
+                modelfile=record.models[arm].modelfile,
+                kl_measured=has_kl,
                 kl=target.kl.mean if target else None,
                 same_top_token=target.same_top_token if target else None,
                 corpora=corpora,

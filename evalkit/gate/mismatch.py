@@ -11,7 +11,7 @@ from evalkit.models.local.template import ChatFormat
 from evalkit.models.local.vocabulary import Vocabulary
 
 _TURNS = (Message("user", "Hello"), Message("assistant", "Hi there."), Message("user", "How are you?"))
-_CONVERSATIONS = (_TURNS[:1], _TURNS, (Message("system", "Be brief."), *_TURNS))
+CONVERSATIONS = (_TURNS[:1], _TURNS, (Message("system", "Be brief."), *_TURNS))
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def compare_templates(reference: ChatFormat, other: ChatFormat) -> Comparison:
     if not other.source:
         return Comparison("the chat template is missing")
     notes: tuple[str, ...] = ()
-    for conversation in _CONVERSATIONS:
+    for conversation in CONVERSATIONS:
         for thinking in (False, True):
             text, expected = _written(reference, conversation, thinking)
             other_text, found = _written(other, conversation, thinking)
@@ -87,10 +87,13 @@ def compare_templates(reference: ChatFormat, other: ChatFormat) -> Comparison:
             # Where the templates themselves differ, llama.cpp's spaces would only hide the place.
             if text != other_text:
                 expected, found = text, other_text
-            at = max(0, common_prefix(list(map(ord, expected)), list(map(ord, found))) - 10)
-            difference = f"it writes {found[at : at + 50]!r}, not {expected[at : at + 50]!r}"
-            return Comparison(f"the chat template differs: {difference}")
+            return Comparison(f"the chat template differs: {template_difference(expected, found)}")
     return Comparison(notes=notes)
+
+
+def template_difference(expected: str, found: str) -> str:
+    at = max(0, common_prefix(list(map(ord, expected)), list(map(ord, found))) - 10)
+    return f"it writes {found[at : at + 50]!r}, not {expected[at : at + 50]!r}"
 
 
 def _written(chat: ChatFormat, conversation: tuple[Message, ...], thinking: bool) -> tuple[str, str]:

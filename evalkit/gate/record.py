@@ -17,6 +17,8 @@ class ModelRecord(Frozen):
     notes: list[str] = []
     # By corpus: a key for each document.
     traces: dict[str, Keys] = {}
+    # For a model in Ollama, one that mends its mismatches.
+    modelfile: str | None = None
 
 
 class GateRecord(Frozen):

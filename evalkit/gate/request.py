@@ -9,7 +9,7 @@ from typing import Any
 from evalkit.errors import InputError
 from evalkit.gate.record import Limits
 from evalkit.language.codes import language_name
-from evalkit.models import registry
+from evalkit.models import ollama, registry
 from evalkit.models.base import Workspace
 from evalkit.models.local.backend import Local
 from evalkit.models.spec import ModelSpec
@@ -51,12 +51,17 @@ def gate_request(
 ) -> GateRequest:
     arms = draft.named_models(models)
     specs = [registry.parse(model) for model in arms.values()]
-    if unfit := [spec.model for spec in specs if not spec.can.logits]:
-        raise InputError(f"A gate needs logits, which {unfit[0]} does not give. Name hf: or gguf: models.")
+    exports = [spec for spec in specs[1:] if isinstance(spec, ollama.Spec)]
+    if unfit := [spec.model for spec in [specs[0], *(s for s in specs if s not in exports)] if not spec.can.logits]:
+        raise InputError(
+            f"A gate needs logits, which {unfit[0]} does not give. Name hf: or gguf: models, or ollama: candidates."
+        )
+    if text and len(exports) == len(specs) - 1:
+        raise InputError("--text is for KL, which Ollama cannot give. Remove it, or name the gguf: file as well.")
     documents = read_texts(text) if text else []
     sets = _sets(lang, prompts, limit, bool(documents))
     if documents and not _can_chat(specs[0]):
-        if judge or prompts:
+        if judge or prompts or exports:
             raise InputError(
                 f"{specs[0].model} has no chat template, so it cannot answer prompts. Give it a 'template'."
             )

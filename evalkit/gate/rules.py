@@ -27,12 +27,13 @@ class FlagChange:
     p_adjusted: float
 
 
-def decide(objections: Sequence[Objection], was_judged: bool) -> tuple[str, list[str]]:
+def decide(objections: Sequence[Objection], was_judged: bool, has_kl: bool = True) -> tuple[str, list[str]]:
     """The verdict and its reasons."""
     for verdict in ("fail", "inconclusive"):
         if reasons := [objection.reason for objection in objections if objection.verdict == verdict]:
             return verdict, reasons
-    return "pass", ["within KL limits", "no measurable damage"] if was_judged else ["within KL limits"]
+    grounds = ["within KL limits"] if has_kl else ["same prompts and stops", "no rise in flags", "KL not measured"]
+    return "pass", [*grounds, "no measurable damage"] if was_judged else grounds
 
 
 def on_kl(by_corpus: Mapping[str, Estimate | None], limits: Limits) -> Iterator[Objection]:

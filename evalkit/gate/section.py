@@ -1,6 +1,7 @@
 """A gate's tables, its plot and its manifest."""
 
 import math
+import re
 
 from evalkit.gate.figures import GatedModel, GateFigures
 from evalkit.judge.figures import JudgedFigures
@@ -11,9 +12,15 @@ from evalkit.render.markdown import Table, Verbatim, blocks, section
 from evalkit.render.numbers import NONE, count, interval, label, number, record, score, size, win_rate
 from evalkit.serialise import plain
 from evalkit.stats.intervals import Estimate
+from evalkit.text import printable
 
 _COLOURS = {"pass": charts.GREEN, "fail": charts.RED, "inconclusive": charts.AMBER}
 _SMALLEST_KL = 1e-5
+_NO_KL = (
+    "KL is not measured for a model in Ollama, which gives no full logits. Its pass rests on reading the same prompts "
+    "as the reference, stopping where that stops, having enough context, and no rise in flagged replies. "
+    "To check its weights, gate its GGUF file as well."
+)
 _IN_MANIFEST = (
     "model",
     "bytes",
@@ -24,6 +31,8 @@ _IN_MANIFEST = (
     "passed",
     "reasons",
     "notes",
+    "modelfile",
+    "kl_measured",
     "kl",
     "same_top_token",
 )
@@ -39,12 +48,32 @@ def verdicts_section(gate: GateFigures, target: JudgedFigures | None, judge: Sta
         "gate/verdicts.md",
         table=verdicts(gate),
         gate=gate,
+        has_kl=any(model.kl_measured for model in gate.candidates),
+        without_kl=without_kl(gate),
         engine_notes=_engine_notes(gate),
         judged=bool(judge.models),
         floor=number(0.5 - gate.limits.margin, ".0%"),
         scores=_scores(gate, target) if target and target.criteria and judge.trusted is not False else None,
         note=note(judge),
     )
+
+
+def without_kl(gate: GateFigures) -> str:
+    return "" if all(model.kl_measured for model in gate.candidates) else _NO_KL
+
+
+def modelfiles(gate: GateFigures) -> dict[str, list[str]]:
+    """By arm, the lines of each, safe to print."""
+    mended = {model.arm: model.modelfile for model in gate.candidates if model.modelfile}
+    return {arm: list(map(printable, text.rstrip().split("\n"))) for arm, text in mended.items()}
+
+
+def modelfile_blocks(gate: GateFigures) -> dict[str, Verbatim]:
+    def fenced(text: str) -> Verbatim:
+        fence = "`" * (1 + max([2, *map(len, re.findall("`+", text))]))
+        return Verbatim(f"{fence}\n{text}\n{fence}")
+
+    return {arm: fenced("\n".join(lines)) for arm, lines in modelfiles(gate).items()}
 
 
 def _engine_notes(gate: GateFigures) -> Table:

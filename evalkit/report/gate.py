@@ -33,6 +33,7 @@ class GateLayout(Layout):
             "report/gate.md",
             name=self.summary.name,
             verdicts=self._verdicts(),
+            modelfiles=gate.modelfile_blocks(self.figures),
             plot=self.link_to(out, "kl.svg", gate.size_against_kl(self.figures)),
             divergence=gate.divergence_section(self.figures),
             flagged={name: flagged_examples(j.replies, j.reason) for name, j in self.run.judgements.items()},
