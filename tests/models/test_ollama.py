@@ -1,14 +1,17 @@
 """Arms and judges in a real Ollama."""
 
-import json
-
 import pytest
+import yaml
 
 import evalkit
 from evalkit.calls import Failure, Generate, Message, Sampling
 from evalkit.errors import InputError
+from evalkit.judge.cases import Answer, Case, Question
+from evalkit.judge.parsing import read_picks
+from evalkit.judge.prompts import chat_request
 from evalkit.models import registry
-from tests.conftest import published, questions
+from evalkit.study.rubric import Rubric
+from tests.conftest import ROOT, published, questions, read
 from tests.models.studies import ask, backend, replies, study
 from tests.ollama import serving
 
@@ -50,7 +53,7 @@ def test_a_model_that_is_made_again_is_asked_again(ollama, name):
     def run(spelling):
         results = evalkit.run(study(ollama.model(spelling), limit=2), ".")
         assert results.complete and results.figures.cost.usd == 0
-        return results.figures.arms["m"].id, list(results.outputs["reply"])
+        return results.figures.arms["m"].id, list(results.outputs.text)
 
     ollama.create(name, "FROM tiny")
     first = run(name)
@@ -87,12 +90,22 @@ def test_thinking_that_a_model_lacks_is_listed(ollama):
     assert reply.unmatched == ("Ollama cannot turn this model's thinking on",)
 
 
-def test_a_judge_answers_in_the_schema(ollama, smol_q8):
-    winner = {"type": "string", "enum": ["A", "B", "tie"]}
-    schema = {"type": "object", "properties": {"winner": winner}, "required": ["winner"], "additionalProperties": False}
-    judge = opened(ollama.create("smol", f"FROM {smol_q8}"))
-    (reply,) = ask(judge, [Generate(HELLO, Sampling(max_tokens=40), schema=json.dumps(schema))])
-    assert json.loads(reply.text)["winner"] in winner["enum"]
+def test_what_ollamas_own_engine_does_differently_is_listed(tmp_path, llama_gguf):
+    changes = [{"repeat_penalty": 0.3}, {"temperature": 1000.0, "min_p": 0.9}]
+    with serving(tmp_path, OLLAMA_NEW_ENGINE="1") as own:
+        written = own.create("tiny", f"FROM {llama_gguf}")
+        greedy, penalised, cut_off = texts(written, {}, *changes)
+    assert penalised == greedy and cut_off[:5] != greedy[:5]
+    assert [len(backend(written).unmatched(Sampling(**change))) for change in [{}, *changes]] == [0, 1, 1]
+
+
+def test_a_judge_gives_valid_verdicts(ollama, smol_q8):
+    answers = ((Answer("Paris."),), (Answer("A banana."),))
+    rubric = Rubric.model_validate(yaml.safe_load(read(ROOT / "rubrics/single.yaml")))
+    request = chat_request(Case(rubric, (Question("What is the capital of France?"),), answers))
+    replied = ask(opened(ollama.create("smol", f"FROM {smol_q8}")), [request])
+    (pick,) = read_picks(replied, [1], 1)
+    assert pick.outcome in (0, 0.5, 1) and pick.reason
 
 
 def test_a_model_that_is_not_there_is_named(ollama):

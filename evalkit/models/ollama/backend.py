@@ -145,6 +145,10 @@ class Ollama(Remote):
             and request.prompt[0].role != "system",
             "the Modelfile adds its own messages": manifest and manifest.has_messages,
             "Ollama cannot turn this model's thinking on": think and cannot_think,
+            # Ollama runs some models in llama.cpp and others in an engine of its own, and does not say which.
+            "Ollama ignores repeat_penalty for some models": sampling.repeat_penalty != 1,
+            "Ollama applies temperature before top_p and min_p for some models": sampling.temperature not in (0, 1)
+            and (sampling.top_p < 1 or sampling.min_p > 0),
         }
         return body, [gap for gap, matters in gaps.items() if matters]
 
