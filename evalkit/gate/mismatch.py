@@ -93,7 +93,9 @@ def compare_templates(reference: ChatFormat, other: ChatFormat) -> Comparison:
 
 def template_difference(expected: str, found: str) -> str:
     at = max(0, common_prefix(list(map(ord, expected)), list(map(ord, found))) - 10)
-    return f"it writes {found[at : at + 50]!r}, not {expected[at : at + 50]!r}"
+    # Two escaped line breaks look like a Windows path, which a run's record would shorten.
+    ours, theirs = (text[at : at + 50].replace("\n", "↵") for text in (found, expected))
+    return f"it writes {ours!r}, not {theirs!r}"
 
 
 def _written(chat: ChatFormat, conversation: tuple[Message, ...], thinking: bool) -> tuple[str, str]:

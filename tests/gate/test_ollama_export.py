@@ -57,6 +57,7 @@ def test_each_fault_is_named_alone_and_its_modelfile_mends_it(ollama, source):
     good, *faulty = gate(ollama, folder, "good", *names, status=1)
     assert good["passed"] and "KL not measured" in good["reasons"] and good["modelfile"] is None
     assert [[reason.partition(":")[0] for reason in found["reasons"]] for found in faulty] == [[f] for f in FAULTS]
+    assert faulty[0]["reasons"][0].endswith("it writes '>assistant: ', not '>assistant↵'")
     assert "KL is not measured" in read("reports/gate.md") and faulty[0]["modelfile"] in read("reports/gate.md")
     assert not any(str(path) in published() for path in (ollama.folder, gguf.parent, "/home/me"))
     for name, found in zip(names, faulty, strict=True):
@@ -68,6 +69,7 @@ def test_the_modelfile_on_the_terminal_restores_the_sources_default_system_promp
     ollama.create("bare", f'FROM {llama_gguf}\nTEMPLATE "{{{{ .Prompt }}}}"\nPARAMETER num_ctx 128')
     printed = cli("gate", f"hf:{llama}", ollama.flag("bare"), *QUICK, status=1).stdout
     assert all(words in printed for words in ("template differs", "context is short", "KL is not measured"))
+    assert "not 'system↵You are" in printed
     ollama.create("bare", printed[printed.index("# To mend") :])
     both = cli_json("gate", f"hf:{llama}", ollama.flag("bare"), f"gguf:{llama_gguf}", *QUICK, "--max-kl", 9)
     assert [(found["passed"], found["kl_measured"]) for found in both["candidates"]] == [(True, False), (True, True)]
