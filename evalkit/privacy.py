@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 _OUTSIDE_THE_PROJECT = re.compile(r"[/\\~]|[A-Za-z]:[/\\]|(\.[/\\])?\.\.[/\\]")
 _URL = re.compile(r"https?://[^\s'\"]*[^\s'\".,:;)]")
-_LEADING_FOLDERS = re.compile(r"(?<![\w/\\.…])(?:~|[A-Za-z]:|\.\.)?[/\\](?:[^\s/\\'\"]+[/\\])+")
+_LEADING_FOLDERS = re.compile(r"(?<![\w/\\.…])(?:~|[A-Za-z]:|\.\.)?[/\\](?:[^\s/\\'\"<>]+[/\\])+")
 
 
 def is_private_path(written: str) -> bool:

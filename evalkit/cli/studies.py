@@ -89,8 +89,9 @@ def compare(
 ) -> None:
     """Compare models from flags, and save the study.
 
-    A MODEL is hf:OWNER/REPO, hf:FOLDER, gguf:FILE, openai:NAME, anthropic:NAME or file:REPLIES. Put NAME= in front to
-    name it. For options, write it as a study does: '{model: "hf:me/v4", quantization: nf4}'.
+    A MODEL is hf:OWNER/REPO, hf:FOLDER, gguf:FILE, ollama:NAME, file:REPLIES, or a provider's, as in openai:NAME or
+    gemini:NAME. Put NAME= in front to name it. For options, write it as a study does:
+    '{model: "hf:me/v4", quantization: nf4}'.
     """
     from evalkit.study import draft
 
