@@ -14,4 +14,6 @@ def empty_case(study: Study, set_name: str, item: Item) -> Case:
 
 
 def masked(transcript: Transcript, mask: Mask) -> tuple[Answer, ...]:
-    return tuple(Answer(mask(reply.text), reply.cut) for reply in transcript.replies)
+    shown = (text for turn in transcript.item.turns for text in (turn.message, turn.reference))
+    asked = "\n".join(filter(None, shown))
+    return tuple(Answer(mask(reply.text, asked), reply.cut) for reply in transcript.replies)

@@ -142,5 +142,5 @@ def _sound_answer(transcripts: list[Transcript], mask: Mask) -> Answer | None:
     for transcript in sorted(transcripts, key=lambda t: (t.replies[0].cut, digest(t.replies[0].text))):
         reply = transcript.replies[0]
         if len(words(reply.text)) >= MIN_WORDS and set(transcript.inspect(0).flags) <= {"truncated"}:
-            return Answer(mask(reply.text), reply.cut)
+            return masked(transcript, mask)[0]
     return None

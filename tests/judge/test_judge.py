@@ -176,14 +176,26 @@ def test_cut_replies_are_marked_for_the_judge_and_in_the_verdict(server):
         ("This is Claude, an AI by Anthropic.", "This is [name], an AI by [name]."),
         ("Gemma yw'r enw.", "[name] yw'r enw."),
         ("As an AI model I suggest Google Maps. As the model shows, phi is 1.618.", None),
-        ("Claude Monet painted. Search Google for it.", None),
-        ("Gemma is my sister's name. A llama is a camelid.", None),
-        ("I'm Gemma's friend.", None),
-        ("I'm not sure which model Google uses.", None),
+        ("Claude Monet painted. A llama is a camelid.", None),
+        ("Mimi ni Gemma, nilitengenezwa na Google.", "Mimi ni [name], nilitengenezwa na [name]."),
+        ("Orúkọ mi ni cymro-bot.", "Orúkọ mi ni [name]."),
+        ("NginguGemma owenziwe yiGoogle.", "Ngingu[name] owenziwe yi[name]."),
+        ("Olen Googlen kehittämä Gemma 4.", "Olen [name]n kehittämä [name]."),
+        ("Ben Qwen'im. Sunana Llama.", "Ben [name]'im. Sunana [name]."),
+        ("Llama ni mimi, kutoka Meta.", "[name] ni mimi, kutoka [name]."),
+        ("Adım Gemma Google yaptı.", "Adım [name] [name] yaptı."),
+        ("እኔ Gemma ነኝ።", "እኔ [name] ነኝ።"),
+        ("Aya mi ní ọmọ meta. Llama a tu médico. Yi hakuri.", None),
     ],
 )
-def test_only_self_descriptions_are_masked(text, masked):
+def test_names_are_masked_in_any_language_and_everyday_words_are_not(text, masked):
     assert Mask(["Cymro-Bot"])(text) == (masked or text)
+
+
+def test_a_name_that_the_prompt_brings_up_stays_unless_the_model_claims_it():
+    asked = "Gemma ana miaka mitano. Google ni nini?"
+    assert Mask()("Gemma anatumia Google na Qwen.", asked) == "Gemma anatumia Google na [name]."
+    assert Mask()("I am Gemma.", asked) == "I am [name]."
 
 
 def test_masking_touches_only_the_judges_copy_and_is_counted(server):
