@@ -1,6 +1,8 @@
 """The detectors' accuracy and speed: python -m benchmarks.detectors DATA"""
 
+import gzip
 import hashlib
+import json
 import sys
 import time
 from pathlib import Path
@@ -59,6 +61,12 @@ def accuracy(name, replies, clean):
     print(f"  neighbours caught: {sum(caught) / len(caught):.2%} of {len(caught)}")
 
 
+def collapses_in_205_varieties(data):
+    with gzip.open(data / "languages/paragraphs.jsonl.gz") as lines:
+        texts = [json.loads(line)["text"] for line in lines]
+    print(f"False collapses in 205 varieties: {sum(bool(find_damage(text)) for text in texts)} of {len(texts)}")
+
+
 def speed(name, texts, detect):
     started = time.perf_counter()
     for text in texts:
@@ -70,6 +78,7 @@ if __name__ == "__main__":
     replies, clean = (read_jsonl(Path(sys.argv[1]) / f"detect/{name}.jsonl") for name in ("replies", "clean"))
     accuracy("All", replies, clean)
     accuracy("Held out", list(filter(held_out, replies)), list(filter(held_out, clean)))
+    collapses_in_205_varieties(Path(sys.argv[1]))
     speed("Loops and corruption, replies", [row["text"] for row in replies], find_damage)
     speed("Loops and corruption, clean text", [row["text"] for row in clean], find_damage)
     speed("All detectors, replies", [row["text"] for row in replies], lambda text: inspect(text, "en"))

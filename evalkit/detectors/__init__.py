@@ -9,6 +9,7 @@ from evalkit.detectors.echoes import find_echo, find_over_quoting, find_repeated
 from evalkit.detectors.findings import Code, Finding
 from evalkit.detectors.language import Language, check_language
 from evalkit.detectors.loops import find_loop
+from evalkit.detectors.ruts import find_rut
 from evalkit.text import ends_mid_letter
 
 FLAGS = (
@@ -39,7 +40,7 @@ def find_damage(text: str, cut: bool = False, prompt: str = "") -> list[Finding]
     whole = text.rstrip("\ufffd") if cut and ends_mid_letter(text) else text
     code = Code(whole)
     findings = []
-    if loop := find_loop(whole, code):
+    if loop := find_loop(whole, code) or find_rut(whole, code, cut):
         findings.append(loop)
     findings.extend(islice(find_corruption(whole, code, prompt), MAX_CORRUPT_SPANS))
     if cut:

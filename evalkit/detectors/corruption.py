@@ -38,6 +38,8 @@ _LETTER_OR_MARK = regex.compile(r"[\p{L}\p{M}]")
 _SCRIPT_PATTERNS = {script: regex.compile(characters_of([script])) for script in SCRIPTS}
 _WORD_OF_TWO_SCRIPTS = re.compile(r"(?<![^ ])([^ ])\1*+[^ ]+")
 _RUN_OF_ONE_SCRIPT = re.compile(r"(.)\1*")
+_ROMAN_NUMERAL = re.compile("[IVX]+")
+_MARK = regex.compile(r"\p{M}")
 _LINK = re.compile(r"https?://\S+|\\[a-z]+")
 
 
@@ -102,6 +104,7 @@ class _Run(NamedTuple):
 def _glued(text: str, tagged: str, code: Code) -> Iterator[tuple[int, int]]:
     """Words in which one script runs into another. `tagged` has a tag for each character of the text."""
     counts = Counter(tagged)
+    plain_vowels: list[tuple[int, int]] = []
     for word in _WORD_OF_TWO_SCRIPTS.finditer(tagged):
         start, end = word.span()
         runs = [_Run(run[1], text[run.start() : run.end()]) for run in _RUN_OF_ONE_SCRIPT.finditer(tagged, start, end)]
@@ -109,15 +112,32 @@ def _glued(text: str, tagged: str, code: Code) -> Iterator[tuple[int, int]]:
         # is debris even there, unless it is Greek.
         if start in code and all(counts[run.tag] > 2 or run.tag == _GREEK for run in runs):
             continue
-        if _is_usual(runs, counts):
-            continue
         since_last_blank = text[max(0, start - 60) : end].rpartition(" ")[2]
-        if not _LINK.search(since_last_blank):
+        if _is_usual(runs, counts) or _LINK.search(since_last_blank):
+            continue
+        borrowed = _borrowed_letters(runs)
+        if not borrowed:
             yield start, end
+        elif set(borrowed) <= set("aeiouy"):
+            plain_vowels.append((start, end))
+    # Models let a plain Latin vowel slip in too. It is a way of spelling only if it comes again.
+    if len(plain_vowels) == 1:
+        yield from plain_vowels
+
+
+def _borrowed_letters(runs: list[_Run]) -> str:
+    """Its other letters, if the word is in one script but for look-alikes, each by itself, or a Roman numeral."""
+    if len(runs) == 2 and len(runs[0].text) > 2 and _ROMAN_NUMERAL.fullmatch(runs[1].text):
+        return runs[1].text
+    for host in sorted({run.tag for run in runs}):
+        guests = [run.text for run in runs if run.tag != host]
+        if all(len(set(text)) == 1 and text[0] in _SCRIPT_BY_TAG[host].borrows for text in guests):
+            return "".join(guests)
+    return ""
 
 
 def _is_usual(runs: list[_Run], counts: Counter[str]) -> bool:
-    """Whether people write such a word: a unit such as μm, or a name with a particle."""
+    """Whether people write such a word: a unit such as μm, or a name or a loan word with a particle."""
     native_tags = set()
     for run in runs:
         is_symbol = run.tag == _GREEK and len(run.text) == 1
@@ -137,11 +157,14 @@ def _is_usual(runs: list[_Run], counts: Counter[str]) -> bool:
     if joins == "anywhere":
         # Any Latin word may be joined on, if a fair part of the text is in this script.
         return is_name or counts[tag] * 5 > counts[_LATIN]
-    if joins == "never" or len(runs) > 2 or not is_name:
+    if joins == "never" or len(runs) > 2:
         return False
     first, second = runs
     if first.tag == tag:
-        return joins == "prefixes and endings" and len(first.text) <= 4
+        return is_name and joins == "prefixes and endings" and len(first.text) <= 4
+    # A loan word takes an ending as a name does. A lone letter, or a vowel sign hung on one, is debris.
+    if not is_name and (len(first.text) < 2 or not first.text.isascii() or _MARK.match(second.text)):
+        return False
     if joins == "short endings":
         return len(first.text) > 1 and len(second.text) <= 4
     return True

@@ -19,6 +19,8 @@ class Script:
     counts_as: str | None = None
     # One word may hold letters of both this script and the other.
     mixes_with: str | None = None
+    # Look-alike letters of other scripts, which everyday spelling uses where a keyboard lacks the right one.
+    borrows: str = ""
     # A phrase or a name from languages.toml does not match right after, or right before, a letter of this script.
     phrases_start_words: bool = False
     phrases_end_words: bool = False
