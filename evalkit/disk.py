@@ -1,5 +1,7 @@
 """Opening and writing text files, with errors that name the file."""
 
+import io
+import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -24,7 +26,7 @@ def from_folder(folder: Path, written: str) -> Path:
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: 'CSV UTF-8', or xlsx).") from None
     except RecursionError:
         raise InputError(f"{path} is nested more than {MAX_DEPTH} levels deep.") from None
@@ -34,8 +36,9 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    with reading(path), path.open(encoding="utf-8-sig") as file:
-        yield file
+    with reading(path), path.open("rb") as raw:
+        # UTF-8, unless a byte-order mark says otherwise.
+        yield io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4]))
 
 
 def check_size(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> None:

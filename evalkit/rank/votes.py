@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalkit.readers.rows import Columns, Row, read_rows
+from evalkit.readers.columns import Columns, Row
+from evalkit.readers.rows import read_rows
 from evalkit.stats.pairs import LOSS, TIE, WIN
+from evalkit.text import fold
 
 _VOTES = Columns(
     {
@@ -45,8 +47,11 @@ class RecordedVote:
 
 
 def read_votes(path: Path) -> Iterator[RecordedVote]:
+    # "Tuned" and "tuned" are one arm, spelt as it first was.
+    spellings: dict[str, str] = {}
     for row in read_rows(path, _VOTES):
-        a, b = _needed(row, "model_a"), _needed(row, "model_b")
+        names = _needed(row, "model_a"), _needed(row, "model_b")
+        a, b = (spellings.setdefault(fold(name), name) for name in names)
         question = row.id("question_id") or _needed(row, "question_id")
         if a == b:
             raise row.error(f"'{a}' is on both sides.")
@@ -72,7 +77,7 @@ def _preference(row: Row, a: str, b: str) -> float:
             raise row.error("'preference_a' is a probability, from 0 to 1.")
         return stated
     winner = _needed(row, "winner")
-    side, named = _WINNERS.get(winner.lower().replace(" ", "_")), {a: WIN, b: LOSS}.get(winner)
+    side, named = _WINNERS.get(winner.lower().replace(" ", "_")), {fold(a): WIN, fold(b): LOSS}.get(fold(winner))
     if None not in (side, named) and side != named:
         raise row.error(f"the winner '{winner}' could be a side or a model. Write model_a or model_b.")
     tie = TIE if winner.lower().startswith("tie") and winner.lower() not in (a.lower(), b.lower()) else None

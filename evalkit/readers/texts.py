@@ -3,8 +3,9 @@
 from collections import defaultdict
 from pathlib import Path
 
-from evalkit.readers.replies import LANG_NAMES, row_language
-from evalkit.readers.rows import Columns, read_rows
+from evalkit.readers.columns import Columns
+from evalkit.readers.fields import LANG_NAMES, row_language
+from evalkit.readers.rows import read_rows
 
 TEXT_NAMES = ["content", "document", "sentence"]
 _TEXTS = Columns({"text": TEXT_NAMES, "lang": LANG_NAMES}, main=["text"])

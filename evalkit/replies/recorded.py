@@ -1,13 +1,18 @@
 """Matching a file's replies to a set's prompts."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 
 from evalkit.calls import Recorded
 from evalkit.errors import InputError, some
 from evalkit.models.file.backend import File
+from evalkit.readers.replies import ReplyRow
+from evalkit.replies.asked import PromptIndex, is_asked
 from evalkit.study.prompts import Item
-from evalkit.text import normalise
+
+log = logging.getLogger(__name__)
 
 
 def recorded_replies(file: File, set_name: str, items: Sequence[Item]) -> dict[str, list[Recorded]]:
@@ -15,22 +20,8 @@ def recorded_replies(file: File, set_name: str, items: Sequence[Item]) -> dict[s
     rows = file.rows
     if any(reply.row.label("set") == set_name for reply in rows):
         rows = [reply for reply in rows if reply.row.label("set") in (set_name, None)]
-    by_id, by_prompt = {item.id: item for item in items}, defaultdict(list)
-    for item in items:
-        by_prompt[_tidy(item.turns[0].prompt)].append(item.id)
-    found: dict[tuple[str, int], Recorded] = {}
-    for reply in rows:
-        item_id, prompt = reply.row.id(), reply.row.label("prompt")
-        if not (item_id or prompt):
-            raise reply.row.error("give the reply the 'id' of its prompt.")
-        if prompt and item_id in by_id and not _is_asked(prompt, by_id[item_id]):
-            raise reply.row.error(
-                f"its prompt is not that of '{item_id}' in the set '{set_name}'. Correct the ids, or the prompts."
-            )
-        for owner in [item_id] if item_id else by_prompt.get(_tidy(prompt or ""), []):
-            if (owner, reply.turn) in found:
-                raise reply.row.error(f"a second reply to '{owner}', turn {reply.turn}. Keep one, or add a 'turn'.")
-            found[owner, reply.turn] = Recorded(reply.text, reply.finish)
+    found = _by_id(rows, set_name, items)
+    _add_by_prompt(found, rows, items)
     turns = {item.id: range(1, len(item.turns) + 1) for item in items}
     lacking = [
         item_id if len(numbers) == 1 else f"{item_id} (turn {turn})"
@@ -43,13 +34,52 @@ def recorded_replies(file: File, set_name: str, items: Sequence[Item]) -> dict[s
             f"{file.spec.target} has no reply to {some(lacking)} of the set '{set_name}'. "
             "Add them, or leave this arm out of the set with 'arms'."
         )
-    return {item_id: [found[item_id, turn] for turn in numbers] for item_id, numbers in turns.items()}
+    replies = {item_id: [found[item_id, turn] for turn in numbers] for item_id, numbers in turns.items()}
+    if all(replies[item.id][-1].text.strip() == item.turns[-1].reference for item in items):
+        log.warning(f"Every reply in {file.spec.target} is the reference itself. Is it a file of gold answers?")
+    return {item_id: [Recorded(reply.whole, reply.finish) for reply in given] for item_id, given in replies.items()}
 
 
-def _is_asked(prompt: str, item: Item) -> bool:
-    """A file may hold a prompt with its context or its template around it."""
-    return any(_tidy(turn.prompt) in _tidy(prompt) for turn in item.turns)
+# By item and turn.
+Found = dict[tuple[str, int], ReplyRow]
 
 
-def _tidy(prompt: str) -> str:
-    return " ".join(normalise(prompt).split())
+def _by_id(rows: Sequence[ReplyRow], set_name: str, items: Sequence[Item]) -> Found:
+    by_id = {item.id: item for item in items}
+    found: Found = {}
+    for reply in rows:
+        if item_id := reply.row.id():
+            if reply.row.label("prompt") and item_id in by_id and not is_asked(reply.row, by_id[item_id]):
+                raise reply.row.error(
+                    f"its prompt is not that of '{item_id}' in the set '{set_name}'. Correct the ids, or the prompts."
+                )
+            _add(found, item_id, reply)
+    zero = found.get(("0", 1))
+    if zero and not zero.row.label("prompt") and "0" not in by_id and items[0].id == "1":
+        raise zero.row.error(
+            f"these ids count from 0, but those of the set '{set_name}' count from 1. "
+            "Give both files the same ids, or give each reply its 'prompt' and no id."
+        )
+    return found
+
+
+def _add_by_prompt(found: Found, rows: Sequence[ReplyRow], items: Sequence[Item]) -> None:
+    index = PromptIndex(items)
+    groups = defaultdict(list)
+    for reply in rows:
+        if reply.row.id():
+            continue
+        if not reply.row.label("prompt"):
+            raise reply.row.error("give the reply the 'id' of its prompt.")
+        groups[index.owners(reply.row), reply.turn].append(reply)
+    for (owners, _), replies in groups.items():
+        # The repeats of one prompt have a reply each, or else share the only one.
+        pairs = zip(owners, replies, strict=True) if len(owners) == len(replies) else product(owners, replies)
+        for owner, reply in pairs:
+            _add(found, owner, reply)
+
+
+def _add(found: Found, item_id: str, reply: ReplyRow) -> None:
+    if (item_id, reply.turn) in found:
+        raise reply.row.error(f"a second reply to '{item_id}', turn {reply.turn}. Keep one, or add a 'turn'.")
+    found[item_id, reply.turn] = reply

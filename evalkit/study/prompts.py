@@ -10,8 +10,10 @@ import regex
 
 from evalkit.detectors.facts import Expect
 from evalkit.ordering import take_turns
-from evalkit.readers.replies import ID_NAMES, LANG_NAMES, content_text, messages, row_language
-from evalkit.readers.rows import Columns, Row, as_text, parse_json, read_rows, to_row
+from evalkit.readers.columns import Columns, Row, as_text, to_row
+from evalkit.readers.fields import ID_NAMES, LANG_NAMES, content_text, messages, row_language
+from evalkit.readers.prompt_layouts import BORROWED, adapt_prompt
+from evalkit.readers.rows import read_rows
 from evalkit.text import fold
 
 _TURN_FIELDS = {
@@ -34,6 +36,7 @@ _ITEM = Columns(
         "input": [],
     },
     main=["prompt", "turns", "messages", "input"],
+    borrowed=BORROWED,
 )
 
 
@@ -64,7 +67,7 @@ def read_prompts(path: Path, lang: str | None = None) -> tuple[Item, ...]:
     first_seen: dict[str, str] = {}
     # "Facts" and "facts" are one category, spelt as it first was.
     categories: dict[str, str] = {}
-    for position, row in enumerate(read_rows(path, _ITEM), 1):
+    for position, row in enumerate(read_rows(path, _ITEM, adapt_prompt), 1):
         item = _item(row, row.id() or str(position), row_language(row) or lang)
         if item.category:
             item = replace(item, category=categories.setdefault(fold(item.category).rstrip("."), item.category))
@@ -103,21 +106,7 @@ def units(items: Sequence[Item]) -> dict[str, str]:
 
 
 def _item(row: Row, item_id: str, lang: str | None) -> Item:
-    fields = dict(row.fields)
-    for name in ("turns", "messages", "expect"):
-        # A table's cell holds a list or an object as JSON.
-        cell = fields.get(name)
-        if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
-            fields[name] = parse_json(cell, f"{row.where}, '{name}'")
-    # What `input` means depends on its form, and on what stands beside it.
-    if given := fields.pop("input", None):
-        if isinstance(given, list):
-            fields.setdefault("messages", given)
-        elif "prompt" in fields:
-            fields.setdefault("context", given)
-        else:
-            fields["prompt"] = given
-    row = Row(row.where, fields)
+    fields = row.fields
     forms = [name for name in ("prompt", "turns", "messages") if fields.get(name) not in (None, "", [])]
     if len(forms) > 1:
         raise row.error(f"'{item_id}' has both '{forms[0]}' and '{forms[1]}'. Keep one.")
@@ -140,7 +129,7 @@ def _from_messages(row: Row) -> tuple[str | None, list[dict[str, str]]]:
     """Each arm keeps its own history, so a recorded assistant message is the reference for the turn before it."""
     system = None
     entries: list[dict[str, str]] = []
-    for role, content in messages(row):
+    for role, content in messages(row, row.fields["messages"]):
         if role == "user":
             entries.append({"prompt": content})
         elif role == "assistant" and entries and "reference" not in entries[-1]:

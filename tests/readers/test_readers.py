@@ -82,7 +82,7 @@ def test_a_merged_cell_belongs_to_each_of_its_rows():
         ("p.csv", "id,prompt\n1,a\n1,b\n", "row 3: the id '1' is used already"),
         ("p.csv", "id,prompt\n1,a, b\n", "row 2 has more cells"),
         ("p.csv", "id,prompt\n7, \n", "the prompt of '7' is empty"),
-        ("p.csv", "prompt\ndŵr\n".encode("utf-16"), "not UTF-8"),
+        ("p.csv", "prompt\ntân\n".encode("cp1252"), "not UTF-8"),
         ("p.jsonl", '{"prompt": "a", "langg": "cy"}', "Did you mean 'lang'"),
         ("p.jsonl", '{"prompt": "a", "prompt": "b"}', "'prompt' appears twice"),
         ("p.jsonl", '{"prompt": "a", "lang": "Wlesh!"}', "is not a language"),
