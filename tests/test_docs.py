@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from evalkit.models.anthropic.backend import Anthropic
+from evalkit.models.ollama.backend import Ollama
 from evalkit.readers.yaml_file import parse_yaml
 from evalkit.study.load import load_study, read_rubric, validate
 from evalkit.study.prompts import read_prompts
@@ -21,9 +22,11 @@ from evalkit.suites import lm_eval_tasks
 from tests import tiny
 from tests.conftest import ROOT, cli, questions, read, rows, write
 from tests.loopback import KEY
+from tests.ollama import serving
 from tests.suites.tasks import task
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OLLAMA_PAGE = ROOT / "docs/ollama.md"
 EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))
 SENTENCES = [f"Mae hi'n braf heddiw yn y pentref rhif {n}, ac mae pawb yn hapus." for n in range(12)]
 
@@ -61,6 +64,8 @@ def run(command):
 def project(server, monkeypatch, llama, llama_gguf, qwen, gemma, base_model, tmp_path):
     """A user's folder, with all that the manual names. A folder takes the place of the hub model of its name."""
     monkeypatch.setattr(Anthropic, "hosted_url", server.url)
+    # Never the Ollama that this machine may be running.
+    monkeypatch.setattr(Ollama, "hosted_url", server.url)
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     stand_ins = {
         **dict.fromkeys(["me/cymraeg-v4", "them/cymraeg-7b", "HuggingFaceTB/SmolLM2-135M-Instruct"], llama),
@@ -84,11 +89,23 @@ def project(server, monkeypatch, llama, llama_gguf, qwen, gemma, base_model, tmp
     task()
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(read(page))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(read(page)) and page != OLLAMA_PAGE], ids=lambda page: page.name
+)
 def test_the_documented_commands_run(project, page):
     cli("run", "study.yaml")
     for command in commands("\n".join(blocks(page, "(?:sh|yaml)"))):
         run(command)
+
+
+def test_the_documented_ollama_commands_run(project, llama_gguf, monkeypatch, tmp_path):
+    gate, compare = commands("\n".join(blocks(OLLAMA_PAGE, "sh")))
+    with serving(tmp_path) as ollama:
+        monkeypatch.setattr(Ollama, "hosted_url", ollama.url)
+        for name in ("mine", "stock"):
+            ollama.create(name, f'FROM {llama_gguf}\nTEMPLATE "{name}: {{{{ .Prompt }}}}"')
+        assert "the chat template differs" in cli(*gate, "--limit", 2, "--max-tokens", 4, "--json", status=1).stdout
+        run(compare)
 
 
 def test_the_python_snippet_runs(project, capsys):
