@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalkit.disk import from_folder
-from evalkit.errors import InputError
+from evalkit.errors import InputError, Stopped
 from evalkit.gate.request import GateRequest
 from evalkit.replies.calls import known_gaps
 from evalkit.report import layout_of
@@ -21,7 +21,9 @@ from evalkit.runs.summary import StoredRun, Summary
 from evalkit.serialise import plain
 from evalkit.store import Store
 from evalkit.study.load import StudyLike, document_or_name, load_study, study_document
+from evalkit.study.spec import StudySpec
 from evalkit.text import printable
+from evalkit.writing.sets import WritingRequest, WrittenSet, draft_sets, save_set
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -140,6 +142,28 @@ def dry_run(study: StudyLike, out: PathLike) -> "Plan":
     planner = Planner(Store(folder.store), folder.workspace(document.path.parent, offline=True))
     run_study(planner, loaded, document)
     return planner.plan(known_gaps(loaded, planner))
+
+
+def write_prompts(request: WritingRequest, out: PathLike = ".", *, max_cost: float | None = None) -> list[WrittenSet]:
+    """Files are saved only once every call is made, so that nobody edits half a set."""
+    spec = StudySpec(name=f"prompts-{request.lang}", arms={"writer": request.model})
+    with OutFolder(Path(out)).runner(spec, Path(), max_cost, ray=None) as runner:
+        drafts = draft_sets(runner, request)
+    kept = "Finished calls are kept, and running again continues."
+    if isinstance(runner.stop, InputError):
+        raise runner.stop
+    if cause := runner.stop or next(iter(runner.failures.values()), None):
+        raise Stopped(f"{cause.message.rstrip('.')}. {kept}", cause.server_said)
+    return [save_set(name, written, request, Path(out)) for name, written in drafts.items()]
+
+
+def plan_prompts(request: WritingRequest, out: PathLike) -> "Plan":
+    from evalkit.runner.planner import Planner
+
+    folder = OutFolder(Path(out))
+    planner = Planner(Store(folder.store), folder.workspace(Path(), offline=True))
+    draft_sets(planner, request)
+    return planner.plan({})
 
 
 def rebuild(study: StudyLike, out: PathLike = ".") -> Results:

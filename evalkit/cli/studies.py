@@ -63,10 +63,10 @@ def run(study: Path, dry_run: bool, max_cost: float | None, ray: str | None, out
 
 @click.command()
 @click.argument("models", nargs=-1, required=True, metavar="MODEL MODEL...")
-@options.lang("Use this language's built-in prompts, and 20 English ones.", default="en")
+@options.lang("Use this language's built-in or public prompts, and 20 English ones.", default="en")
 @click.option("--judge", multiple=True, metavar="MODEL", help="Repeat for a panel, or 'none'.  [default: by your keys]")
 @click.option("--limit", type=options.COUNT, help="Take this many prompts, and conversations in proportion.")
-@click.option("--prompts", metavar="FILE", help="Use your own prompts instead.")
+@click.option("--prompts", metavar="FILE", help="Use your own prompts, or hf:OWNER/DATASET, for the language.")
 @click.option("--max-tokens", type=options.COUNT, help="The longest reply.  [default: 1024]")
 @click.option("--name", help="For the study and its report.  [default: from the models]")
 @click.option("--dry-run", is_flag=True, help="Save the study and show its plan.")
@@ -99,8 +99,11 @@ def compare(
         raise InputError("Name two models or more.")
     # The default language says nothing about the user's own prompts.
     stated = ctx.get_parameter_source("lang") != click.core.ParameterSource.DEFAULT
-    sets = draft.own_set(prompts, lang if stated else None, limit) if prompts else draft.builtin_sets(lang, limit)
-    study = {"arms": draft.named_models(models), "judge": draft.judges(judge), "sets": draft.limited(sets, max_tokens)}
+    sets = draft.own_set(prompts, lang if stated else None, limit) if prompts else draft.ready_sets(lang, limit)
+    arms = draft.named_models(models)
+    if lang != "en" or (prompts and not stated):
+        sets |= draft.english_for(arms, limit)
+    study = {"arms": arms, "judge": draft.judges(judge), "sets": draft.limited(sets, max_tokens)}
     path = draft.save(study, name, lang, for_run["out"])
     log.info(f"The study is saved as {path}.")
     ctx.invoke(run, study=path, **for_run)

@@ -14,6 +14,7 @@ from evalkit.serialise import INLINE
 from evalkit.stats.figures import Difference, Values, differences, mean_of, rounded, unit_means
 from evalkit.stats.intervals import Estimate, ratio
 from evalkit.stats.pairs import MIN_TESTABLE
+from evalkit.study import authors
 from evalkit.study.spec import Settings
 from evalkit.text import digest
 
@@ -71,6 +72,7 @@ class PromptSource:
     source: str
     version: str | None
     hash: str
+    written_by: str
 
 
 @dataclass(frozen=True)
@@ -93,13 +95,14 @@ def reply_figures(replies: SetReplies, unknown_words: Mapping[str, Sequence[str]
     turns = max(len(item.turns) for item in prompts.items)
     n = len(set(replies.units.values()))
     rates = {arm: {name: _rate_values(replies.turns[arm], name) for name in RATES} for arm in replies.arms}
+    written_by = prompts.written_by or (authors.BUILT_IN if prompts.version else authors.OWN)
     return ReplyFigures(
         unit="conversation" if turns > 1 else "prompt",
         n=n,
         repeats=len(prompts.items) - n,
         turns=turns,
         descriptive=n < MIN_TESTABLE,
-        prompts=PromptSource(spec.prompts, prompts.version, digest(prompts.items, spec.system)[:8]),
+        prompts=PromptSource(spec.prompts, prompts.version, digest(prompts.items, spec.system)[:8], written_by),
         settings=spec.settings,
         not_matched=not_matched(replies),
         arms={arm: _arm(replies, arm, rates[arm], unknown_words) for arm in replies.arms},

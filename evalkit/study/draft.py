@@ -22,6 +22,7 @@ from evalkit.privacy import is_private_path, path_parts
 from evalkit.readers.yaml_file import parse_yaml
 from evalkit.study import builtin
 from evalkit.study.load import load_study, on_command_line, validate
+from evalkit.study.public import AYA, public_set
 
 ENGLISH_PROMPTS = 20
 _CONVERSATIONS_PER_PROMPT = 20 / 150
@@ -119,21 +120,35 @@ def judges(flags: Sequence[str]) -> Written:
 
 
 def builtin_sets(lang: str, limit: int | None) -> dict[str, Any]:
-    """The language's sets, and some English to show whether it was kept."""
     if not has_prompts(lang):
         raise InputError(
             f"There are no built-in prompts in {language_name(lang)}. "
-            f"'evalkit init --lang {lang}' starts a set for you to edit, and --prompts takes your own."
+            f"--prompts takes your own, 'evalkit prompts --lang {lang} --with MODEL' has a model write some, "
+            f"and 'evalkit init --lang {lang}' starts a set for you to edit."
         )
-    sets = {
+    return {
         "single": {"prompts": f"{lang}/single", "limit": limit},
         "chat": {"prompts": f"{lang}/chat", "limit": limit and math.ceil(limit * _CONVERSATIONS_PER_PROMPT)},
     }
-    return sets if lang == "en" else sets | {"english": english_set(limit)}
+
+
+def ready_sets(lang: str, limit: int | None) -> dict[str, Any]:
+    """The language's built-in sets, or else the best public one."""
+    if has_prompts(lang) or not (public := public_set(lang)):
+        return builtin_sets(lang, limit)
+    log.info(f"The {language_name(lang)} prompts are from {AYA} on the hub: {public.written_by}.")
+    return own_set(public.source, lang, limit)
 
 
 def english_set(limit: int | None) -> dict[str, Any]:
-    return {"prompts": "en/single", "limit": min(limit or ENGLISH_PROMPTS, ENGLISH_PROMPTS)}
+    size = min(limit or ENGLISH_PROMPTS, ENGLISH_PROMPTS)
+    return {"prompts": "en/single", "lang": "en", "only_lang": True, "limit": size}
+
+
+def english_for(arms: dict[str, Written], limit: int | None) -> dict[str, Any]:
+    """Some English, to show whether it was kept. A file of replies cannot be asked anything new."""
+    able = [name for name, model in arms.items() if registry.parse(model).engine != "file"]
+    return {"english": english_set(limit) | {"arms": able if len(able) < len(arms) else None}} if able else {}
 
 
 def own_set(prompts: str, lang: str | None, limit: int | None) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Reading a study file and all that it points to. A mistake gets one message, with its place and its fix."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,10 +14,11 @@ from evalkit.errors import InputError, suggest
 from evalkit.models.registry import ALL_OPTIONS
 from evalkit.models.spec import LOGISTICS
 from evalkit.readers.yaml_file import Document, Location, read_yaml
-from evalkit.study import builtin
+from evalkit.study import authors, builtin
+from evalkit.study.hub import is_on_hub, read_hub_prompts
 from evalkit.study.prompts import balanced, read_prompts
 from evalkit.study.rubric import Criterion, Rubric
-from evalkit.study.spec import PromptSet, SetSpec, Settings, Study, StudySpec, Suites
+from evalkit.study.spec import AUTO, PromptSet, SetSpec, Settings, Study, StudySpec, Suites
 from evalkit.text import digest
 
 Valid = TypeVar("Valid")
@@ -50,7 +52,7 @@ def _spec(document: Document) -> StudySpec:
 def changes(document: Document, recorded: Study, locations: str) -> list[str]:
     """The keys in which a study file is not the study that was run. The files that it names may be gone by now."""
     ignored: Any = {"batch_size": True, "arms": {"__all__": LOGISTICS}, "judge": {"__all__": LOGISTICS}}
-    spec = _spec(document)
+    spec = _with_suite_language(_spec(document), recorded.sets)
     now, then = spec.public().model_dump(exclude=ignored), recorded.spec.model_dump(exclude=ignored)
     if changed := [key for key in now if now[key] != then[key]]:
         return changed
@@ -58,7 +60,8 @@ def changes(document: Document, recorded: Study, locations: str) -> list[str]:
         return ["paths or addresses"]
     with suppress(InputError):
         for name, prompts in recorded.sets.items():
-            if not prompts.version and _prompt_set(document, name, spec.sets[name]).items != prompts.items:
+            is_file = not (prompts.version or is_on_hub(spec.sets[name].prompts))
+            if is_file and _prompt_set(document, name, spec.sets[name]).items != prompts.items:
                 return ["prompts"]
     return []
 
@@ -76,7 +79,18 @@ def load_study(document: Document) -> Study:
                 raise InputError("a judge is a model with no 'system' of its own. Put your instructions in a rubric.")
             if judge in spec.judge[:index]:
                 raise InputError(f"{judge.model} is on the panel twice.")
-    return Study(spec=spec, sets={name: _prompt_set(document, name, entry) for name, entry in spec.sets.items()})
+    sets = {name: _prompt_set(document, name, entry) for name, entry in spec.sets.items()}
+    return Study(spec=_with_suite_language(spec, sets), sets=sets)
+
+
+def _with_suite_language(spec: StudySpec, sets: Mapping[str, PromptSet]) -> StudySpec:
+    """For `tasks: auto`, it is the one that a set mostly asks for, and English only if no set asks for another."""
+    if AUTO not in spec.suites.tasks or spec.suites.lang:
+        return spec
+    asked = [Counter(turn.lang for item in prompts.items for turn in item.turns) for prompts in sets.values()]
+    found = [lang for counts in asked for lang, _ in counts.most_common(1) if lang]
+    lang = min(found, key=lambda lang: lang == "en", default=None)
+    return spec.model_copy(update={"suites": spec.suites.model_copy(update={"lang": lang})})
 
 
 def on_command_line(written: Any) -> Document:
@@ -100,14 +114,26 @@ def _place(document: Document, location: Location) -> str:
 
 def _prompt_set(document: Document, name: str, entry: SetSpec) -> PromptSet:
     folder, sets = document.path.parent, builtin.prompt_sets()
-    with located(document, ("sets", name, "prompts")):
-        path = builtin.locate(entry.prompts, folder, sets)
-    items = balanced(read_prompts(path, entry.lang), entry.limit)
+    if is_on_hub(entry.prompts):
+        with located(document, ("sets", name, "prompts")):
+            found = read_hub_prompts(entry.prompts, entry.lang)
+        items, written_by = found.items, found.written_by
+    else:
+        with located(document, ("sets", name, "prompts")):
+            path = builtin.locate(entry.prompts, folder, sets)
+        items = read_prompts(path, entry.lang)
+        written_by = authors.BUILT_IN if entry.prompts in sets else authors.of_file(path)
+    if entry.only_lang:
+        items = tuple(item for item in items if all(turn.lang == entry.lang for turn in item.turns))
+        if not (entry.lang and items):
+            with located(document, ("sets", name, "only_lang")):
+                raise InputError("give the set a 'lang' that some of its prompts ask for.")
+    items = balanced(items, entry.limit)
     usual = "chat" if any(len(item.turns) > 1 for item in items) else "single"
     with located(document, ("sets", name, "rubric")):
         path = builtin.locate(entry.rubric or usual, folder, builtin.rubrics())
     version = builtin.prompt_set_version(entry.prompts) if entry.prompts in sets else None
-    return PromptSet.model_construct(items=items, rubric=read_rubric(path), version=version)
+    return PromptSet.model_construct(items=items, rubric=read_rubric(path), version=version, written_by=written_by)
 
 
 def read_rubric(path: Path) -> Rubric:

@@ -50,6 +50,8 @@ class SetSpec(Frozen):
     limit: Count | None = None
     system: str | None = None
     lang: Lang | None = None
+    # Leave out the prompts that ask for any language but `lang`.
+    only_lang: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -57,8 +59,13 @@ class SetSpec(Frozen):
         return {"prompts": value} if isinstance(value, str) else value
 
 
+# Among a suite's tasks, it stands for those in the study's language.
+AUTO = "auto"
+
+
 class Suites(Frozen):
     tasks: Strings = ()
+    lang: Lang | None = None
     num_fewshot: int | None = Field(None, ge=0, lt=2**63)
     limit: Count | None = None
     chat_template: bool = False
@@ -113,6 +120,8 @@ class PromptSet(Frozen):
     rubric: Rubric
     # Set for a built-in set.
     version: str | None = None
+    # In words. Runs of earlier releases lack it.
+    written_by: str | None = None
 
 
 class Study(Frozen):

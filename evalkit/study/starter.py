@@ -10,6 +10,7 @@ from evalkit.errors import InputError
 from evalkit.language.codes import language_name
 from evalkit.study import builtin, draft
 from evalkit.study.prompts import balanced, read_prompts
+from evalkit.study.public import AYA, public_set
 
 _STARTER_PROMPTS = 40
 _STUDY = """\
@@ -37,7 +38,7 @@ sets:
 {sets}
 # lm-eval tasks, and bits per byte on your own text, for hf: and gguf: arms.
 # suites:
-#   tasks: [tasks/mine.yaml]
+#   tasks: [auto, tasks/mine.yaml]
 #   texts: {{held-out: held-out.txt}}
 """
 _SINGLE = """\
@@ -54,13 +55,16 @@ _CHAT = """\
 
 def write_starter(path: Path, lang: str) -> Iterator[str]:
     """Yields what the user should know."""
-    prompts_file = None if draft.has_prompts(lang) else path.with_name(f"prompts-{lang}.jsonl")
+    public = None if draft.has_prompts(lang) else public_set(lang)
+    prompts_file = None if public or draft.has_prompts(lang) else path.with_name(f"prompts-{lang}.jsonl")
     for file in (path, prompts_file):
         if file and file.exists():
             raise InputError(f"{file} is there already. Move it, or name another study: evalkit init FOLDER/NAME.yaml")
     judge, why = draft.default_judge()
     if prompts_file:
         sets = _SINGLE.format(prompts=prompts_file.name)
+    elif public:
+        sets = _SINGLE.format(prompts=public.source) + f"    lang: {_as_yaml(lang)}\n"
     else:
         sets = _SINGLE.format(prompts=f"{lang}/single") + _CHAT.format(lang=lang)
     write_text(path, _STUDY.format(file=path.name, name=_as_yaml(path.stem), judge=_as_yaml(judge), sets=sets))
@@ -72,6 +76,10 @@ def write_starter(path: Path, lang: str) -> Iterator[str]:
             f"There are no built-in prompts in {language}, so {prompts_file} holds English ones that ask for it. "
             f"Rewrite them in {language}, for its speakers, and add more: 150 can detect a 65:35 preference."
         )
+    if public:
+        yield f"Its {language_name(lang)} prompts are from {AYA} on the hub: {public.written_by}."
+    if public or prompts_file:
+        yield f"A strong model can write a set for you instead: evalkit prompts --lang {lang} --with MODEL"
     yield f"Name your models under 'arms', then run: evalkit run {path}"
 
 

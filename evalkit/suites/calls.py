@@ -14,6 +14,7 @@ from evalkit.readers.texts import read_texts
 from evalkit.runner.jobs import Done, Model, Outcomes, Task, once
 from evalkit.study.spec import StudySpec
 from evalkit.suites import lm_eval_tasks
+from evalkit.suites.auto import named_tasks
 from evalkit.suites.record import GroupRecord, Metric, SuiteRecord, TaskRecord
 
 # By task and arm. Each task's jobs are by the number of their request.
@@ -65,7 +66,7 @@ class Suite:
             raise InputError("suites need log-probabilities, which only hf: and gguf: arms give. Add one.")
         for name, file in suites.texts.items():
             self._add(_Text(name, read_texts(from_folder(folder, file))[: suites.limit]))
-        for written in suites.tasks:
+        for written in named_tasks(suites):
             self._load(written, folder)
 
     def _load(self, written: str, folder: Path) -> None:

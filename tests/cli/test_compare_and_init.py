@@ -21,6 +21,16 @@ def test_compare_needs_nothing_but_flags(server, lang):
     assert len(server.calls) == calls
 
 
+def test_own_prompts_get_an_english_set_for_the_arms_that_can_answer(server):
+    write("old.jsonl", [{"id": "q0", "text": "Bawo ni"}])
+    models = [json.dumps(server.model(name)) for name in ("m-good", "m-poor")]
+    flags = ["--prompts", questions(1), "--judge", "none", "--lang"]
+    english = cli_json("compare", *models, "file:old.jsonl", *flags, "yo")["sets"]["english"]
+    assert english["n"] == 20 and list(english["arms"]) == ["m-good", "m-poor"]
+    assert list(english["arms"]["m-good"]["by_lang"]) == ["en"]
+    assert list(cli_json("compare", *models, *flags, "en")["sets"]) == ["single"]
+
+
 def test_compare_keeps_an_edited_study_and_finds_files_from_out():
     for name in ("a", "b"):
         write(f"{name}.jsonl", [{"id": "q0", "text": name}])
@@ -43,8 +53,8 @@ def test_init_chooses_a_judge_and_says_which(monkeypatch, keys, judge):
 
 
 def test_init_starts_an_editable_set_for_another_language():
-    assert "Rewrite them in Basque" in cli("init", "--lang", "Basque").stderr
-    assert {row["lang"] for row in rows("prompts-eu.jsonl")} == {"eu"}
+    assert "Rewrite them in Tigrinya" in cli("init", "--lang", "Tigrinya").stderr
+    assert {row["lang"] for row in rows("prompts-ti.jsonl")} == {"ti"}
     assert cli_json("run", "study.yaml", "--dry-run")["stages"][0]["calls"] == 40
 
 

@@ -1,0 +1,1 @@
+"""`evalkit prompts`: a model writes prompt sets for a language."""
