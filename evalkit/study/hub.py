@@ -1,5 +1,6 @@
 """Prompts from a data set on the Hugging Face hub: `hf:OWNER/DATASET[/FOLDER or FILE][@REVISION]`."""
 
+import json
 import re
 import tempfile
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
+from evalkit.disk import read_text
 from evalkit.errors import InputError, require, some
 from evalkit.language.codes import language_name
 from evalkit.study.naming import names_for
@@ -124,8 +126,10 @@ def _table(files: Sequence[Path]) -> "DataFrame":
                 tables.append(pd.read_csv(file, sep=separator, dtype=str, keep_default_na=False))
             else:
                 # Many a .json file on the hub has a row on each line.
-                lines = not file.read_bytes().lstrip().startswith(b"[")
-                tables.append(pd.read_json(file, lines=lines, dtype=False, convert_dates=False))
+                text = read_text(file).strip()
+                lines = filter(str.strip, text.split("\n"))
+                rows = json.loads(text) if text.startswith("[") else list(map(json.loads, lines))
+                tables.append(pd.DataFrame(rows, dtype=object))
         except ValueError as error:
             raise InputError(f"the data set's {file.name} cannot be read: {str(error).splitlines()[0]}") from None
     return pd.concat(tables, ignore_index=True)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from evalkit.calls import PLANNED, Generate, Message, Reply, Sampling
 from evalkit.language.codes import language_name
 from evalkit.runner.jobs import Job, Model, Task
 from evalkit.study.prompts import Turn
-from evalkit.writing.checks import message_fault, reply_fault, tidied
+from evalkit.writing.checks import message_fault, reference_fault, reply_fault, tidied
 from evalkit.writing.outline import Slot, Step
 
 TRIES = 3
@@ -72,7 +73,8 @@ def _reference(draft: Draft, step: Step, message: str, max_tokens: int) -> Job[s
     for turn in draft.turns:
         asked += [Message("user", turn.prompt), Message("assistant", turn.reference or "…")]
     asked.append(Message("user", message))
-    return (yield from _first_sound(draft, asked, 0.3, max_tokens, lambda reply: reply_fault(reply, step.reply_lang)))
+    fault = partial(reference_fault, lang=step.reply_lang, message=message)
+    return (yield from _first_sound(draft, asked, 0.5, max_tokens, fault))
 
 
 def _first_sound(

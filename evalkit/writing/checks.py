@@ -14,11 +14,12 @@ _SHORTEST_PROMPT = 10
 _ALIKE = 0.8
 _LABEL = re.compile(r"\A\W*(message|user|prompt|question)\W*:\**\s*", re.I)
 _QUOTED = re.compile(r'["“«]([^"“”«»]*)["”»]')
-# A slot left to fill, both sides of a dialogue, or a model that speaks as itself.
+# A slot left to fill, both sides of a dialogue, or the opening of an answer.
 _NO_MESSAGE = re.compile(
-    r"\[[^\]\d]{3,40}\]|^\W*(assistant|answer|ai)\W*:|\A(sure|certainly|of course)\b|\Ahere('s| is| are) .*:|\bas an ai\b",
+    r"\[[^\]\d]{3,40}\]|^\W*(assistant|answer|ai)\W*:|\A(sure|certainly|of course)\b|\Ahere('s| is| are) .*:",
     re.I | re.M,
 )
+_AS_AN_AI = re.compile(r"\bas an ai\b", re.I)
 _FAULTS = {"wrong_language": "the wrong language", "loop": "a loop", "corrupt": "corrupt text", "empty": "no text"}
 
 
@@ -31,7 +32,13 @@ def tidied(message: str) -> str:
 def reply_fault(reply: Reply, lang: str) -> str | None:
     if reply.finish != "stop":
         return "cut off by --max-tokens" if reply.cut else "refused"
+    if _AS_AN_AI.search(reply.text):
+        return "refused"
     return next((_FAULTS[flag] for flag in inspect(reply.text, lang).flags if flag in _FAULTS), None)
+
+
+def reference_fault(reply: Reply, lang: str, message: str) -> str | None:
+    return reply_fault(reply, lang) or (REPEAT if is_repeat(reply.text, [message]) else None)
 
 
 def message_fault(message: str, instruction: str, seen: Iterable[str]) -> str | None:

@@ -29,6 +29,8 @@ def test_sets_are_planned_written_stored_and_labelled(server):
     write("study.yaml", {"arms": {"a": server.model("m-poor")}, "sets": {"single": "en-single.jsonl"}})
     cli("run", "study.yaml")
     assert "written by a model, openai:m-good" in read("reports/study.md")
+    cli("card", "study.yaml", write("README.md", "# Mine\n"))
+    assert "written by a model, openai:m-good" in read("README.md")
 
 
 @pytest.mark.parametrize(
@@ -37,6 +39,7 @@ def test_sets_are_planned_written_stored_and_labelled(server):
         ("Je voudrais savoir comment préparer un bon repas pour toute ma famille.", "the wrong language"),
         ("Sure! Here is a message that you could send to them.", "not a user's message"),
         ("Dear [Your Name], could you help me with the garden?", "not a user's message"),
+        ("I am sorry, but as an AI I cannot help with the paperwork.", "refused"),
         ("what shall I do " * 40, "a loop"),
     ],
 )
@@ -49,7 +52,8 @@ def test_what_fails_a_check_is_never_saved(server, text, cause):
 def test_repeats_are_left_out_and_labels_removed(server):
     server.arm = lambda model, messages: 'Message: "How do I keep the bread fresh for longer?"'
     (written,) = cli_json(*command(server, "--limit", 3))
-    assert written["rejected"] == {"a repeat": 2}
+    # Two prompts repeat the first, and each of the nine tries at a reference repeats its prompt.
+    assert written["rejected"] == {"a repeat": 11} and written["without_reference"] == 1
     assert [row["prompt"] for row in rows("en-single.jsonl")] == ["How do I keep the bread fresh for longer?"]
 
 
