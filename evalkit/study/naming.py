@@ -10,7 +10,7 @@ from evalkit.language.codes import language_code
 from evalkit.language.languages import facts_of
 
 # Varieties that data sets give as the standard form of a language. Not every member will do: Indonesian is no Malay.
-_STANDS_FOR = {"als": "sq", "kmr": "ku", "pbt": "ps"}
+_STANDS_FOR = {"als": "sq", "azb-Arab": "azb", "pbt": "ps"}
 
 
 def names_for(lang: str, names: Iterable[str]) -> list[str]:
