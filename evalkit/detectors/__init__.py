@@ -8,6 +8,7 @@ from evalkit.detectors.corruption import find_corruption
 from evalkit.detectors.echoes import find_echo, find_over_quoting, find_repeated_turn
 from evalkit.detectors.findings import Code, Finding
 from evalkit.detectors.language import Language, check_language
+from evalkit.detectors.lessons import Lesson
 from evalkit.detectors.loops import find_loop
 from evalkit.text import ends_mid_letter
 
@@ -55,8 +56,9 @@ def inspect(
     prompt: str = "",
     context: str | None = None,
     earlier: Sequence[str] = (),
+    lesson: Lesson | None = None,
 ) -> Inspection:
-    language = check_language(text, Code(text), lang)
+    language = check_language(text, Code(text), lang, lesson)
     findings = find_damage(text, cut, prompt)
     if language.finding:
         findings.append(language.finding)

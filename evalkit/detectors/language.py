@@ -1,115 +1,131 @@
 """Whether a reply is in the requested language, judged sentence by sentence."""
 
-import math
-import re
 from collections import Counter
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
-
-import regex
 
 from evalkit.detectors.findings import Code, Finding
-from evalkit.language.languages import facts_of
-from evalkit.language.scripts import SENTENCE_ENDS, latin_length
-
-# Less foreign text than this, in letters, could be a name or a loan word.
-MIN_LETTERS = 20
-# How far, per square root of the text's bytes, another language must lead the requested one.
-MARGIN = 1.0
-
-_NOT_PROSE = re.compile(r"https?://\S+|\S{1,64}@\w\S+|\$\$.{1,500}?\$\$|\\\[.{1,500}?\\\]|</?\w[^<>\n]{0,80}>", re.S)
-# A quotation, or else a sentence.
-_SEGMENT = re.compile(
-    r"""(?P<quoted>"[^"\n]{1,400}"|“[^“”\n]{1,400}”|«[^«»\n]{1,400}»|(?<!\w)[‘'][^‘’'\n]{1,200}[’'](?!\w))"""
-    rf"""|[^\n"“«](?:[^\n"“«‘'{SENTENCE_ENDS}]|[.!?](?!\s)|(?<=\w)[‘']){{0,1000}}[{SENTENCE_ENDS}]?"""
+from evalkit.detectors.identifier import (
+    MIN_LETTERS,
+    Segment,
+    identifier,
+    in_scripts,
+    is_plain_english,
+    labels,
+    rival,
+    segments,
+    size,
 )
-_NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}'’]+")
+from evalkit.detectors.lessons import Lesson
+from evalkit.language.languages import CONFUSED, facts_of, labels_of
+
+UNCHECKED = "unchecked"
+# How clear a lead for or against a learnt language must be: in one sentence, and in all the unclear ones together.
+SENTENCE_LEAD = 1.5
+POOLED_LEAD = 0.0
+# Names and loan words look foreign, so a list of single words needs this many letters to be called so.
+MIN_LIST_LETTERS = 80
 
 
 @dataclass(frozen=True)
 class Language:
-    # The commonest language, "undetermined", or "unchecked" where the identifier does not know the requested one.
+    # The commonest language, "undetermined", or "unchecked" where the requested one cannot be recognised.
     found: str
     # Of the text whose language is clear, the part in the requested language.
     share: float | None = None
     finding: Finding | None = None
+    # Only some wrong languages could have been noticed, so a reply with no finding is not known to be right.
+    partial: bool = False
 
 
-@cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
-    # It is stored in 16 bits, which numpy would widen again for every sentence.
-    identifier.nb_ptc = identifier.nb_ptc.astype("float32")
-    return identifier
-
-
-@cache
-def _labels(lang: str) -> frozenset[str]:
-    """The identifier's labels that count as this language. It has none of its own for some, such as `nb` and `fil`."""
-    return frozenset(facts_of(lang).family) & frozenset(_identifier().labels)
-
-
-def check_language(text: str, code: Code, lang: str | None) -> Language:
-    if lang and not _labels(lang):
-        return Language("unchecked")
-    prose = _NOT_PROSE.sub(lambda found: "\n" * len(found[0]), code.blanked())
-    letters: Counter[str] = Counter()
-    foreign: list[tuple[int, tuple[int, int]]] = []
-    unclear: list[str] = []
-    for segment in _SEGMENT.finditer(prose):
-        words = _NOT_LETTERS.sub(" ", segment[0]).strip()
-        found = _identify(words, lang)
-        if found is None:
-            if not segment["quoted"]:
-                unclear.append(words)
-            continue
-        # A quotation may be in any language, unless there is nothing else.
-        if segment["quoted"] and found != lang and len(segment[0]) < 0.9 * len(prose.strip()):
-            continue
-        letters[found] += _size(words)
-        if found != lang:
-            foreign.append((len(words), segment.span()))
-    # Lists and short lines say little one by one, but enough together.
-    if len(unclear) > 1:
-        pooled = " ".join(unclear)
-        found = _identify(pooled, lang)
-        if found:
-            letters[found] += _size(pooled)
-    if not letters:
-        return Language("undetermined")
-    if lang is None:
-        return Language(letters.most_common(1)[0][0])
-    share = letters[lang] / letters.total()
-    if share >= 0.5:
-        return Language(lang, share)
+def check_language(text: str, code: Code, lang: str | None, lesson: Lesson | None = None) -> Language:
+    lesson = (lesson or Lesson(lang)) if lang else None
+    letters, foreign = _count_letters(code, lesson)
+    if lesson is None:
+        return Language(letters.most_common(1)[0][0] if letters else "undetermined")
+    partial = not _is_known(lesson.lang) and (lesson.learnt is None or lesson.learnt.too_close)
+    share = letters[lesson.lang] / letters.total() if letters else None
+    if share is None or share >= 0.5:
+        if partial:
+            return Language(UNCHECKED, partial=True)
+        return Language(lesson.lang if letters else "undetermined", share)
     other = next(found for found, _ in letters.most_common() if found != lang)
-    start, end = 0, len(text)
-    if foreign:
-        # The longest foreign sentence is the evidence.
-        _, (start, end) = max(foreign)
-    return Language(other, share, Finding("wrong_language", other, start, end))
+    # The longest foreign sentence is the evidence.
+    start, end = max(foreign, key=lambda segment: len(segment.words)).span if foreign else (0, len(text))
+    return Language(other, share, Finding("wrong_language", other, start, end), partial)
 
 
-def _size(words: str) -> int:
-    """In letters."""
-    return latin_length(words) - words.count(" ")
+def _count_letters(code: Code, lesson: Lesson | None) -> tuple[Counter[str], list[Segment]]:
+    """The letters in each language, and the sentences that are not in the requested one."""
+    lang = lesson.lang if lesson else None
+    letters: Counter[str] = Counter()
+    foreign: list[Segment] = []
+    unclear: list[Segment] = []
+    for segment in segments(code):
+        found = _identify([segment], lesson, SENTENCE_LEAD)
+        if found is None:
+            if not segment.quoted:
+                unclear.append(segment)
+        # A quotation may be in any language, unless there is nothing else.
+        elif found == lang or not segment.aside:
+            letters[found] += size(segment.words)
+            if found != lang:
+                foreign.append(segment)
+    # Lists and short lines say little one by one, but enough together.
+    if unclear and (found := _identify(unclear, lesson, POOLED_LEAD)):
+        letters[found] += sum(size(segment.words) for segment in unclear)
+    return letters, foreign
 
 
-def _identify(words: str, lang: str | None) -> str | None:
-    size = _size(words)
-    if size < MIN_LETTERS // 2:
+def _is_known(lang: str) -> bool:
+    return bool(labels(lang)) and lang not in CONFUSED
+
+
+def _identify(parts: list[Segment], lesson: Lesson | None, lead: float) -> str | None:
+    words = " ".join(part.words for part in parts)
+    if size(words) < MIN_LETTERS // 2:
         return None
+    if lesson is None:
+        found = rival(words, None)
+    elif _is_known(lesson.lang):
+        found = _among_known(words, lesson)
+    else:
+        found = _with_learning(words, lesson, lead)
+    if found is None or (lesson and found == lesson.lang):
+        return found
+    is_list = 1 < words.count(" ") + 1 <= 2 * sum(part.items for part in parts) and (parts[1:] or parts[0].items > 2)
+    if is_list and size(words) < MIN_LIST_LETTERS and (lesson is None or in_scripts(words, lesson.scripts)):
+        return None
+    return _reported(found, lesson) if size(words) >= MIN_LETTERS else None
+
+
+def _among_known(words: str, lesson: Lesson) -> str | None:
     # The usual case needs no ranking.
-    if lang and _identifier().classify(words)[0] in _labels(lang):
-        return lang
-    (best, top), *others = _identifier().rank(words)
-    # The best must beat the requested language, or the second best if none was requested.
-    rival = next(score for label, score in others if not lang or label in _labels(lang))
-    # "zxx" is the label for text in no language.
-    if size < MIN_LETTERS or best == "zxx" or top - rival < MARGIN * math.sqrt(len(words.encode())):
+    if identifier().classify(words)[0] in labels(lesson.lang):
+        return lesson.lang
+    found = rival(words, lesson.lang)
+    # The user's samples may show a dialect or a spelling that the identifier takes for another language.
+    if found and lesson.samples and lesson.learnt and lesson.learnt.closest_rival(words)[1] < -SENTENCE_LEAD:
+        return lesson.lang if not is_plain_english(words, lesson.lang) else found
+    return found
+
+
+def _with_learning(words: str, lesson: Lesson, needed: float) -> str | None:
+    if not in_scripts(words, lesson.scripts):
+        best = identifier().classify(words)[0]
+        return str(best) if best not in (lesson.lang, "zxx") else "another script"
+    if is_plain_english(words, lesson.lang):
+        return "en"
+    if lesson.learnt is None:
+        # Nothing speaks against it, which the result reports as unchecked. Scraps wait to be read together.
+        return lesson.lang if size(words) >= 2 * MIN_LETTERS or needed == POOLED_LEAD else None
+    label, lead = lesson.learnt.closest_rival(words)
+    if abs(lead) <= needed:
         return None
-    language = facts_of(best)
-    return str(best) if language.report_variants else language.code
+    return label if lead > 0 else lesson.lang
+
+
+def _reported(label: str, lesson: Lesson | None) -> str:
+    language = facts_of(label)
+    if language.report_variants or (lesson and lesson.lang in labels_of(language.code)):
+        return label
+    return language.code

@@ -49,3 +49,14 @@ _BY_CODE = {code: language for language in LANGUAGES for code in language.family
 def facts_of(code: str) -> LanguageFacts:
     """A variant has the facts of its language. A language that is not listed has the defaults."""
     return _BY_CODE.get(code) or LanguageFacts(code)
+
+
+_IDENTIFIER = tomllib.loads(Path(__file__).with_name("identifier.toml").read_text("utf-8"))
+CONFUSED = frozenset(_IDENTIFIER["confused"])
+ENGLISH_WORDS = frozenset(_IDENTIFIER["english_words"].split())
+EVERYDAY_NAMES: dict[str, str] = _IDENTIFIER["names"]
+
+
+def labels_of(code: str) -> frozenset[str]:
+    """What an identifier may call text in this language."""
+    return frozenset(_IDENTIFIER["labels"].get(code) or facts_of(code).family)
