@@ -9,9 +9,11 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from evalkit.disk import from_folder
 from evalkit.errors import InputError, suggest
 from evalkit.models.registry import ALL_OPTIONS
 from evalkit.models.spec import LOGISTICS
+from evalkit.readers.samples import read_sample
 from evalkit.readers.yaml_file import Document, Location, read_yaml
 from evalkit.study import builtin
 from evalkit.study.prompts import balanced, read_prompts
@@ -76,7 +78,11 @@ def load_study(document: Document) -> Study:
                 raise InputError("a judge is a model with no 'system' of its own. Put your instructions in a rubric.")
             if judge in spec.judge[:index]:
                 raise InputError(f"{judge.model} is on the panel twice.")
-    return Study(spec=spec, sets={name: _prompt_set(document, name, entry) for name, entry in spec.sets.items()})
+    with located(document, ("samples",)):
+        folder = document.path.parent
+        samples = {lang: read_sample(from_folder(folder, file), lang)[lang] for lang, file in spec.samples.items()}
+    sets = {name: _prompt_set(document, name, entry) for name, entry in spec.sets.items()}
+    return Study(spec=spec, sets=sets, samples=samples)
 
 
 def on_command_line(written: Any) -> Document:

@@ -74,6 +74,8 @@ class StudySpec(Frozen):
     sets: dict[Name, SetSpec] = {}
     suites: Suites = Suites()
     dictionaries: dict[Lang, str] = {}
+    # Files of text from which the language check learns.
+    samples: dict[Lang, str] = {}
     # Names that the arms may call themselves by, beyond the well-known ones.
     mask: Strings = ()
     batch_size: int | None = Field(None, ge=1, le=256)
@@ -95,6 +97,7 @@ class StudySpec(Frozen):
                 "sets": sets,
                 "suites": self.suites.model_copy(update={"tasks": tasks, "texts": texts}),
                 "dictionaries": {lang: public_path(path) for lang, path in self.dictionaries.items()},
+                "samples": {lang: public_path(path) for lang, path in self.samples.items()},
             }
         )
 
@@ -105,6 +108,7 @@ class StudySpec(Frozen):
         for _, entry in sorted(self.sets.items()):
             paths += [entry.prompts, entry.rubric or ""]
         paths += [*self.suites.tasks, *sorted(self.suites.texts.values()), *sorted(self.dictionaries.values())]
+        paths += sorted(self.samples.values())
         return [path for path in paths if is_private_path(path) or is_private_url(path)]
 
 
@@ -120,6 +124,8 @@ class Study(Frozen):
 
     spec: StudySpec
     sets: dict[str, PromptSet]
+    # By language. The text itself, so that a report needs no file.
+    samples: dict[str, tuple[str, ...]] = {}
 
     def arms_of(self, set_name: str) -> list[str]:
         chosen = self.spec.sets[set_name].arms
