@@ -15,8 +15,9 @@ log = logging.getLogger(__name__)
 @click.command()
 @click.argument("file", type=options.PATH)
 @options.lang("The language asked for, in rows that name none.")
+@click.option("--sample", type=options.PATH, metavar="FILE", help="Text in that language, to learn it from.")
 @options.as_json
-def check(file: Path, lang: str | None, as_json: bool) -> None:
+def check(file: Path, lang: str | None, sample: Path | None, as_json: bool) -> None:
     """Flag loops, corrupt tokens and wrong language.
 
     FILE has a reply in each row, as 'text', and perhaps its 'id' and 'lang'.
@@ -25,9 +26,10 @@ def check(file: Path, lang: str | None, as_json: bool) -> None:
     from evalkit.replies.check import check
 
     flags: Counter[str] = Counter()
-    replies = 0
-    for checked in check(file, lang):
+    replies = unchecked = 0
+    for checked in check(file, lang, sample):
         replies += 1
+        unchecked += checked.inspection.language.found == "unchecked"
         flags.update(checked.inspection.flags)
         if as_json:
             print_json(checked.row(), indent=False)
@@ -35,6 +37,9 @@ def check(file: Path, lang: str | None, as_json: bool) -> None:
             for line in checked.lines():
                 print_line(line)
     log.info(f"Replies: {replies:,}. Flags: {', '.join(f'{flag} {n:,}' for flag, n in flags.most_common()) or 'none'}.")
+    if unchecked:
+        cause = "the sample does not tell it from its neighbours" if sample else "give text in it with --sample FILE"
+        log.warning(f"Replies whose language is unchecked: {unchecked:,}. The identifier needs help: {cause}.")
 
 
 @click.command()

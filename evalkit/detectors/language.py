@@ -16,9 +16,10 @@ from evalkit.detectors.identifier import (
     size,
 )
 from evalkit.detectors.lessons import Lesson
-from evalkit.language.languages import CONFUSED, facts_of, labels_of
+from evalkit.language.languages import CONFUSED, INSEPARABLE, facts_of
 
 UNCHECKED = "unchecked"
+ANOTHER_SCRIPT = "another script"
 # How clear a lead for or against a learnt language must be: in one sentence, and in all the unclear ones together.
 SENTENCE_LEAD = 1.5
 POOLED_LEAD = 0.0
@@ -42,7 +43,7 @@ def check_language(text: str, code: Code, lang: str | None, lesson: Lesson | Non
     letters, foreign = _count_letters(code, lesson)
     if lesson is None:
         return Language(letters.most_common(1)[0][0] if letters else "undetermined")
-    partial = not _is_known(lesson.lang) and (lesson.learnt is None or lesson.learnt.too_close)
+    partial = _is_partial(lesson)
     share = letters[lesson.lang] / letters.total() if letters else None
     if share is None or share >= 0.5:
         if partial:
@@ -80,6 +81,12 @@ def _is_known(lang: str) -> bool:
     return bool(labels(lang)) and lang not in CONFUSED
 
 
+def _is_partial(lesson: Lesson) -> bool:
+    if _is_known(lesson.lang):
+        return False
+    return lesson.lang in INSEPARABLE or lesson.learnt is None or lesson.learnt.too_close
+
+
 def _identify(parts: list[Segment], lesson: Lesson | None, lead: float) -> str | None:
     words = " ".join(part.words for part in parts)
     if size(words) < MIN_LETTERS // 2:
@@ -92,7 +99,8 @@ def _identify(parts: list[Segment], lesson: Lesson | None, lead: float) -> str |
         found = _with_learning(words, lesson, lead)
     if found is None or (lesson and found == lesson.lang):
         return found
-    is_list = 1 < words.count(" ") + 1 <= 2 * sum(part.items for part in parts) and (parts[1:] or parts[0].items > 2)
+    items = sum(part.items for part in parts)
+    is_list = items > 2 and len(words.split()) <= 2 * items and size(words) <= 15 * items
     if is_list and size(words) < MIN_LIST_LETTERS and (lesson is None or in_scripts(words, lesson.scripts)):
         return None
     return _reported(found, lesson) if size(words) >= MIN_LETTERS else None
@@ -101,31 +109,33 @@ def _identify(parts: list[Segment], lesson: Lesson | None, lead: float) -> str |
 def _among_known(words: str, lesson: Lesson) -> str | None:
     # The usual case needs no ranking.
     if identifier().classify(words)[0] in labels(lesson.lang):
-        return lesson.lang
+        # A borrowed label can cover other scripts too: "ku" is Kurdish in Latin letters as well as Sorani.
+        borrowed = lesson.lang not in labels(lesson.lang)
+        return ANOTHER_SCRIPT if borrowed and not in_scripts(words, lesson.scripts) else lesson.lang
     found = rival(words, lesson.lang)
     # The user's samples may show a dialect or a spelling that the identifier takes for another language.
-    if found and lesson.samples and lesson.learnt and lesson.learnt.closest_rival(words)[1] < -SENTENCE_LEAD:
-        return lesson.lang if not is_plain_english(words, lesson.lang) else found
+    if found and found != "en" and lesson.samples and lesson.learnt:
+        return lesson.lang if lesson.learnt.closest_rival(words)[1] < -SENTENCE_LEAD else found
     return found
 
 
 def _with_learning(words: str, lesson: Lesson, needed: float) -> str | None:
     if not in_scripts(words, lesson.scripts):
         best = identifier().classify(words)[0]
-        return str(best) if best not in (lesson.lang, "zxx") else "another script"
+        return str(best) if best not in (lesson.lang, "zxx") else ANOTHER_SCRIPT
     if is_plain_english(words, lesson.lang):
         return "en"
     if lesson.learnt is None:
         # Nothing speaks against it, which the result reports as unchecked. Scraps wait to be read together.
         return lesson.lang if size(words) >= 2 * MIN_LETTERS or needed == POOLED_LEAD else None
     label, lead = lesson.learnt.closest_rival(words)
-    if abs(lead) <= needed:
+    if abs(lead) <= (SENTENCE_LEAD if lesson.lang in INSEPARABLE else needed):
         return None
     return label if lead > 0 else lesson.lang
 
 
 def _reported(label: str, lesson: Lesson | None) -> str:
     language = facts_of(label)
-    if language.report_variants or (lesson and lesson.lang in labels_of(language.code)):
+    if language.report_variants or (lesson and lesson.lang in language.family):
         return label
     return language.code

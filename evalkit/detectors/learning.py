@@ -13,13 +13,19 @@ from evalkit.detectors.identifier import feature_counts, identifier, labels
 Floats = NDArray[np.float32]
 
 # A few pages miss most of a language's letter sequences. The rest of the weight goes to the known languages like it.
-OWN_WEIGHT = 0.5
+OWN_WEIGHT = 0.2
+# How many sightings of a sequence the blend is worth, against those in the text.
+PRIOR = 3.0
 # The line between the language and a rival, as a part of the way from a tie to the lead expected of the rival's text.
-LINE = 0.25
+LINE = 0.3
+# The expected lead counts up to this much. Far languages need no more room.
+FAR = 0.5
 # A language whose own text leads a rival by less than this, for each sequence, may be leading only by its topic.
 MIN_DISTANCE = 0.35
 # Text in a known language is less surprising to that language's model than this.
 MAX_SURPRISE = 0.1
+# Prompts are often in these, so it takes more to believe that one which looks like them is not.
+_USUAL_IN_PROMPTS = ("en", "fr", "es", "pt")
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,7 @@ def learn(lang: str, sentences: Sequence[str]) -> Learnt:
     trial = _fit(features[:half])
     leads = [(one.weights @ trial[one.rows] - one.known_scores()) / one.total for one in features[half:]]
     distance = np.median(leads, axis=0)[~own].min()
-    return Learnt(weights, own, LINE * np.minimum(expected, 1), bool(distance < MIN_DISTANCE))
+    return Learnt(weights, own, LINE * np.minimum(expected, FAR), bool(distance < MIN_DISTANCE))
 
 
 def in_no_known_language(lang: str, sentences: Sequence[str]) -> list[str]:
@@ -90,8 +96,8 @@ def in_no_known_language(lang: str, sentences: Sequence[str]) -> list[str]:
     kept = set()
     for column, scored in by_column.items():
         surprise = np.median([surprise for _, surprise in scored])
-        # Short sentences and names are more surprising than running text, hence the wider limit.
-        if identifier().nb_classes[column] in labels(lang) or surprise > 4 * MAX_SURPRISE:
+        label = identifier().nb_classes[column]
+        if label in labels(lang) or surprise > MAX_SURPRISE * (6 if label in _USUAL_IN_PROMPTS else 2):
             kept |= {words for words, _ in scored}
     return [words for words in sentences if words in kept]
 
@@ -110,6 +116,9 @@ def _fit(sentences: Sequence[Features]) -> Floats:
         blend /= blend.sum()
     alike = blend > 0.001
     background = np.exp(known[:, alike]) @ blend[alike]
+    # What the blend expects often and the text lacks, such as a neighbour's word for "is", becomes rare.
+    background *= (counts + PRIOR) / (counts.sum() * background + PRIOR)
+    background /= background.sum()
     weights: Floats = np.log(OWN_WEIGHT * counts / max(counts.sum(), 1) + (1 - OWN_WEIGHT) * background)
     return weights
 

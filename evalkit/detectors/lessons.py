@@ -27,11 +27,11 @@ class Lesson:
 
     @cached_property
     def scripts(self) -> tuple[str, ...]:
-        """Those of the code, unless the user's own samples show that the language is written otherwise."""
+        """Those of the code, unless the user's own texts show that the language is written otherwise."""
         scripts = scripts_of(self.lang)
-        sampled = _sentences(self.samples)
+        sampled = [w for w in _sentences(self.samples or self.references) if not is_plain_english(w, self.lang)]
         fitting = sum(in_scripts(words, scripts) for words in sampled)
-        return scripts if fitting >= len(sampled) / 2 else ()
+        return () if _is_enough(sampled) and fitting < len(sampled) / 2 else scripts
 
     @cached_property
     def learnt(self) -> "Learnt | None":

@@ -2,10 +2,11 @@
 
 import difflib
 import re
+import unicodedata
 from functools import cache
 
 import langcodes
-from langcodes.data_dicts import LIKELY_SUBTAGS
+from langcodes.data_dicts import LIKELY_SUBTAGS, MACROLANGUAGES
 
 from evalkit.language.languages import EVERYDAY_NAMES, LANGUAGES
 
@@ -30,10 +31,8 @@ def language_code(written: str) -> str:
     if found is None:
         raise ValueError(f"'{written}' is not a language. {_suggestion(written)}")
     code = found.prefer_macrolanguage().language or "und"
-    usual = _usual_script(code)
-    if found.script and code not in _ANY_SCRIPT and found.script != usual:
-        if _UNICODE_SCRIPTS.get(found.script, (found.script,))[0] != _UNICODE_SCRIPTS.get(usual or "", (usual,))[0]:
-            return f"{code}-{found.script}"
+    if found.script and code not in _ANY_SCRIPT and _unicode(found.script)[:1] != _unicode(_usual_script(code))[:1]:
+        return f"{code}-{found.script}"
     return str(code)
 
 
@@ -44,13 +43,16 @@ def language_name(code: str) -> str:
 
 def scripts_of(code: str) -> tuple[str, ...]:
     """The Unicode scripts that this code asks for. Empty if that is not known."""
-    script = langcodes.Language.get(code).script or _usual_script(code)
+    return _unicode(langcodes.Language.get(code).script or _usual_script(code))
+
+
+def _unicode(script: str | None) -> tuple[str, ...]:
     return _UNICODE_SCRIPTS.get(script, (script,)) if script else ()
 
 
 def _usual_script(code: str) -> str | None:
     # Asked about a language that it does not list, langcodes would guess Latin.
-    for listed in (code, langcodes.data_dicts.MACROLANGUAGES.get(code)):
+    for listed in (code, MACROLANGUAGES.get(code)):
         if listed in LIKELY_SUBTAGS:
             return langcodes.Language.get(LIKELY_SUBTAGS[listed]).script
     return None
@@ -70,22 +72,27 @@ def _from_tag(written: str) -> langcodes.Language | None:
     return found
 
 
-def _from_name(name: str) -> langcodes.Language | None:
-    if name.lower() in EVERYDAY_NAMES:
-        return langcodes.Language.get(EVERYDAY_NAMES[name.lower()])
-    try:
-        found = langcodes.find(name)
-    except LookupError:
-        return None
-    # langcodes settles for a known name that the text starts with. Then what follows changes nothing.
+def _from_name(written: str) -> langcodes.Language | None:
+    name = written.lower().removesuffix(" language")
+    unaccented = "".join(letter for letter in unicodedata.normalize("NFD", name) if not "\u0300" <= letter <= "\u036f")
+    code = EVERYDAY_NAMES.get(name) or _named(name) or _named(unaccented)
+    return langcodes.Language.get(code) if code else None
+
+
+def _named(name: str) -> str | None:
+    """In English, or else in any language. langcodes.find would settle for a name that this one starts with."""
     from language_data import names
 
-    trie = names.load_trie(names.data_filename("trie/und/name_to_language.marisa"))
-    return found if names.normalize_name(name) in trie else None
+    key = names.normalize_name(name)
+    for language in ("en", "und"):
+        trie = names.load_trie(names.data_filename(f"trie/{language}/name_to_language.marisa"))
+        if key in trie:
+            return str(names.get_trie_value(trie, key))
+    return None
 
 
 def _from_qualified_name(written: str) -> langcodes.Language | None:
-    """ "Romanized Nepali", "Serbian (Cyrillic)" or "Portuguese (Brazil)"."""
+    """Such as "Romanized Nepali", "Serbian (Cyrillic)" or "Portuguese (Brazil)"."""
     if _ROMANISED.search(written):
         found = _from_name(_ROMANISED.sub("", written).strip(" (),-"))
         return found and found.update_dict({"script": "Latn"})

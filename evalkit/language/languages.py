@@ -53,6 +53,7 @@ def facts_of(code: str) -> LanguageFacts:
 
 _IDENTIFIER = tomllib.loads(Path(__file__).with_name("identifier.toml").read_text("utf-8"))
 CONFUSED = frozenset(_IDENTIFIER["confused"])
+INSEPARABLE = frozenset(_IDENTIFIER["inseparable"])
 ENGLISH_WORDS = frozenset(_IDENTIFIER["english_words"].split())
 EVERYDAY_NAMES: dict[str, str] = _IDENTIFIER["names"]
 

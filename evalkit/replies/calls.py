@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from evalkit.calls import Failure, Generate, Message, Recorded, Sampling
 from evalkit.models.file.backend import File
+from evalkit.replies.lessons import study_lessons
 from evalkit.replies.recorded import recorded_replies
 from evalkit.replies.transcript import ArmTranscripts, Transcript, Transcripts
 from evalkit.runner.jobs import Again, Job, Model, Task
 from evalkit.runner.runner import Runner
 from evalkit.store import Store
-from evalkit.study.prompts import Item
 from evalkit.study.spec import Study
 
 # By set and arm. Each task's jobs are by item.
@@ -18,16 +18,19 @@ ReplyTasks = dict[tuple[str, str], Task[str, Transcript]]
 
 def reply_tasks(study: Study, arm: str, model: Model) -> ReplyTasks:
     tasks = {}
+    lessons = study_lessons(study)
     for name, prompts in study.sets.items():
         if arm not in study.arms_of(name):
             continue
         if isinstance(model.backend, File):
             recorded = recorded_replies(model.backend, name, prompts.items)
-            jobs = {item.id: _replay(item, recorded[item.id]) for item in prompts.items}
+            jobs = {item.id: _replay(Transcript(item, lessons=lessons), recorded[item.id]) for item in prompts.items}
         else:
             sampling, arms_system = study.spec.sets[name].settings.sampling, study.spec.arms[arm].system
             jobs = {
-                item.id: _converse(item, [study.shared_system(name, item), arms_system], sampling)
+                item.id: _converse(
+                    Transcript(item, lessons=lessons), [study.shared_system(name, item), arms_system], sampling
+                )
                 for item in prompts.items
             }
         turns = sum(len(item.turns) for item in prompts.items)
@@ -35,11 +38,10 @@ def reply_tasks(study: Study, arm: str, model: Model) -> ReplyTasks:
     return tasks
 
 
-def _converse(item: Item, systems: Sequence[str | None], sampling: Sampling) -> Job[Transcript]:
+def _converse(transcript: Transcript, systems: Sequence[str | None], sampling: Sampling) -> Job[Transcript]:
     system = "\n\n".join(filter(None, systems))
     history = [Message("system", system)] if system else []
-    transcript = Transcript(item)
-    for turn in item.turns:
+    for turn in transcript.item.turns:
         history.append(Message("user", turn.message))
         request = Generate(tuple(history), sampling)
         key, result = yield request
@@ -52,8 +54,7 @@ def _converse(item: Item, systems: Sequence[str | None], sampling: Sampling) -> 
     return transcript
 
 
-def _replay(item: Item, replies: Sequence[Recorded]) -> Job[Transcript]:
-    transcript = Transcript(item)
+def _replay(transcript: Transcript, replies: Sequence[Recorded]) -> Job[Transcript]:
     for reply in replies:
         transcript = transcript.then(*(yield reply))
         if transcript.stopped_by:

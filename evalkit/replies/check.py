@@ -7,7 +7,9 @@ from pathlib import Path
 
 from evalkit.detectors import Inspection, inspect
 from evalkit.detectors.findings import evidence
+from evalkit.detectors.lessons import Lesson
 from evalkit.readers.replies import read_replies, row_language
+from evalkit.readers.samples import read_sample
 
 _REMEMBERED_TURNS = 50
 
@@ -42,10 +44,11 @@ class Checked:
             yield f"{place}: {finding.flag} ({finding.kind}): {evidence(self.text, finding)}"
 
 
-def check(path: Path, lang: str | None = None) -> Iterator[Checked]:
+def check(path: Path, lang: str | None = None, sample: Path | None = None) -> Iterator[Checked]:
     """`lang` is for the rows that name none. A conversation's turns must follow one another."""
     earlier: deque[str] = deque(maxlen=_REMEMBERED_TURNS)
     previous = None
+    lessons = {code: Lesson(code, texts) for code, texts in read_sample(sample, lang).items()} if sample else {}
     for reply in read_replies(path):
         row = reply.row
         item_id = row.id() or str(reply.position)
@@ -53,13 +56,15 @@ def check(path: Path, lang: str | None = None) -> Iterator[Checked]:
         if conversation != previous or reply.turn == 1:
             earlier.clear()
         previous, context = conversation, row.label("context")
+        asked = row_language(row) or lang
         inspection = inspect(
             reply.text,
-            row_language(row) or lang,
+            asked,
             cut=reply.finish == "length",
             prompt=f"{context or ''}\n{row.label('prompt') or ''}",
             context=context,
             earlier=earlier,
+            lesson=lessons.get(asked or ""),
         )
         earlier.append(reply.text)
         yield Checked(item_id, row.label("arm"), reply.turn, reply.text, inspection)

@@ -9,6 +9,7 @@ from typing import Self
 from evalkit.calls import Reply
 from evalkit.detectors import FLAGS
 from evalkit.frozen import Frozen
+from evalkit.replies.lessons import study_lessons
 from evalkit.replies.transcript import ArmTranscripts, Transcript
 from evalkit.runner.jobs import Keys
 from evalkit.runner.missing import Cause, UsedResults
@@ -71,8 +72,12 @@ class SetReplies:
         self.units = units(study.sets[name].items)
         self.arms = study.arms_of(name)
         self.pairs = study.pairs(self.arms)
+        lessons = study_lessons(study)
         self.transcripts = {
-            arm: {item_id: _read(item, record.replies[arm][item_id], results) for item_id, item in self.items.items()}
+            arm: {
+                item_id: _read(Transcript(item, lessons=lessons), record.replies[arm][item_id], results)
+                for item_id, item in self.items.items()
+            }
             for arm in self.arms
         }
 
@@ -123,8 +128,7 @@ class SetReplies:
                     }
 
 
-def _read(item: Item, keys: Keys, results: UsedResults) -> Transcript:
-    transcript = Transcript(item)
+def _read(transcript: Transcript, keys: Keys, results: UsedResults) -> Transcript:
     for key in keys:
         transcript = transcript.then(key, results[key])
         if transcript.stopped_by:
@@ -136,11 +140,12 @@ def _marks(transcript: Transcript, index: int) -> dict[str, bool]:
     turn, inspection = transcript.item.turns[index], transcript.inspections[index]
     flags = inspection.flags
     marks = {flag: flag in flags for flag in FLAGS} | {"collapses": "loop" in flags or "corrupt" in flags}
-    if turn.lang and inspection.language.found != "unchecked":
+    # A partial check can only find fault, so a rate in language from it would always be zero.
+    if turn.lang and not inspection.language.partial:
         marks["undetermined"] = inspection.language.found == "undetermined" and not marks["empty"]
         if not marks["undetermined"]:
             marks["in_language"] = not (marks["wrong_language"] or marks["empty"])
-    else:
+    elif not turn.lang:
         del marks["wrong_language"]
     if (facts := transcript.facts[index]) is not None:
         marks["facts"] = facts

@@ -1,10 +1,12 @@
 """One arm's replies to one prompt or conversation."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from evalkit.calls import PLANNED, Failure, Reply, Result
 from evalkit.detectors import Inspection, inspect
+from evalkit.detectors.lessons import Lesson
 from evalkit.runner.missing import FILTERED, Cause
 from evalkit.study.prompts import Item
 
@@ -19,6 +21,8 @@ class Transcript:
     replies: tuple[Reply, ...] = ()
     # Why there are no more replies, if the conversation was cut short.
     stopped_by: Cause | None = None
+    # By language.
+    lessons: Mapping[str, Lesson] = field(default_factory=dict, compare=False, repr=False)
 
     def then(self, key: str, result: Result | None) -> "Transcript":
         """With the next turn's result."""
@@ -30,7 +34,7 @@ class Transcript:
         elif self.lacks_history(result):
             cause = DROPPED_HISTORY
         else:
-            return Transcript(self.item, keys, (*self.replies, result))
+            return replace(self, keys=keys, replies=(*self.replies, result), stopped_by=None)
         return replace(self, keys=keys, stopped_by=cause)
 
     def lacks_history(self, result: Result | None) -> bool:
@@ -56,7 +60,15 @@ class Transcript:
         if reply.finish == PLANNED:
             return inspect("planned")
         earlier = [before.text for before in self.replies[:index]]
-        return inspect(reply.text, turn.lang, cut=reply.cut, prompt=turn.message, context=turn.context, earlier=earlier)
+        return inspect(
+            reply.text,
+            turn.lang,
+            cut=reply.cut,
+            prompt=turn.message,
+            context=turn.context,
+            earlier=earlier,
+            lesson=self.lessons.get(turn.lang or ""),
+        )
 
     @cached_property
     def inspections(self) -> list[Inspection]:

@@ -101,7 +101,8 @@ def test_corruption_has_a_kind_and_a_span(text, kind, evidence):
         (ENGLISH, "cy", "en", True),
         (f"{WELSH} {ENGLISH} {ENGLISH.replace('children', 'dogs')}", "cy", "en", True),
         ("Yes.", "cy", "undetermined", False),
-        (ENGLISH, "kw", "unchecked", False),
+        (ENGLISH, "kw", "en", True),
+        (WELSH, "kw", "unchecked", False),
     ],
 )
 def test_language(text, asked, found, wrong):
