@@ -72,7 +72,7 @@ def main(data):
     measure("From samples", {v: Lesson(code, texts) for v, (code, texts) in taught.items()}, paragraphs)
     short = {v: Lesson(code, (texts[0][:2500],)) for v, (code, texts) in taught.items()}
     measure("From 2,500 characters", short, paragraphs)
-    foreign = (*samples["eng_Latn"], *samples["fra_Latn"], *samples["ind_Latn"])
+    foreign = (*samples["eng_Latn"], *samples["spa_Latn"], *samples["ind_Latn"])
     mixed = {v: Lesson(code, prompts=texts + foreign) for v, (code, texts) in taught.items()}
     measure("From prompts, most of them in other languages", mixed, paragraphs)
     # These have no sample, and played no part in choosing the settings. The paragraphs are parallel translations.

@@ -63,7 +63,7 @@ class Learnt:
         """Its label, and its lead per square root of the text's length. Below zero, the text is in this language."""
         features = Features.of(words)
         known = features.known_scores()
-        own = known[self.own].max(initial=features.weights @ self.weights[features.rows])
+        own = known[self.own].max(initial=float(features.weights @ self.weights[features.rows]))
         # Text that is strange to the rival too is no evidence for it.
         strange = np.maximum(-known - _entropies() * features.total - MAX_SURPRISE * features.total, 0)
         leads = known - own - self.allowance * features.total - strange
@@ -99,7 +99,8 @@ def in_no_known_language(lang: str, sentences: Sequence[str]) -> list[str]:
         label = identifier().nb_classes[column]
         if label in labels(lang) or surprise > MAX_SURPRISE * (6 if label in _USUAL_IN_PROMPTS else 2):
             kept |= {words for words, _ in scored}
-    return [words for words in sentences if words in kept]
+    # A few odd sentences among many in a known language are that language's, and would teach the wrong thing.
+    return [words for words in sentences if words in kept] if len(kept) >= len(sentences) / 4 else []
 
 
 def _fit(sentences: Sequence[Features]) -> Floats:

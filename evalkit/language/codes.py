@@ -54,7 +54,7 @@ def _usual_script(code: str) -> str | None:
     # Asked about a language that it does not list, langcodes would guess Latin.
     for listed in (code, MACROLANGUAGES.get(code)):
         if listed in LIKELY_SUBTAGS:
-            return langcodes.Language.get(LIKELY_SUBTAGS[listed]).script
+            return str(langcodes.Language.get(LIKELY_SUBTAGS[listed]).script)
     return None
 
 
