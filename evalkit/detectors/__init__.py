@@ -1,13 +1,14 @@
 """Findings that need no judge. docs/detectors.md gives each rule."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from evalkit.detectors.corruption import find_corruption
-from evalkit.detectors.echoes import find_echo, find_over_quoting, find_repeated_turn
+from evalkit.detectors.echoes import find_echo, find_over_quoting, find_repeated_turn, find_short_echo
 from evalkit.detectors.findings import Code, Finding
 from evalkit.detectors.language import Language, check_language
+from evalkit.detectors.lessons import Lesson
 from evalkit.detectors.loops import find_loop
 from evalkit.detectors.ruts import find_rut
 from evalkit.text import ends_mid_letter
@@ -21,6 +22,7 @@ FLAGS = (
     "echo",
     "repeated_turn",
     "over_quoting",
+    "same_reply",
 )
 MAX_CORRUPT_SPANS = 1000
 
@@ -56,15 +58,22 @@ def inspect(
     prompt: str = "",
     context: str | None = None,
     earlier: Sequence[str] = (),
+    lesson: Lesson | None = None,
+    reference: str | None = None,
+    stock: Container[str] = (),
 ) -> Inspection:
-    language = check_language(text, Code(text), lang)
+    """`stock` holds the replies that this arm gives whatever it is asked."""
+    language = check_language(text, Code(text), lang, lesson)
     findings = find_damage(text, cut, prompt)
     if language.finding:
         findings.append(language.finding)
     if not text.strip():
         findings.append(Finding("empty", "no answer", 0, len(text)))
-    if echo := find_echo(text, prompt.removeprefix(context or ""), cut):
+    instruction = prompt.removeprefix(context or "").strip()
+    if echo := find_echo(text, instruction, cut) or find_short_echo(text, instruction, reference):
         findings.append(echo)
+    if text.strip() in stock:
+        findings.append(Finding("same_reply", "also given to other prompts", 0, len(text)))
     if repeated := find_repeated_turn(text, earlier):
         findings.append(repeated)
     if context and (quoting := find_over_quoting(text, context)):

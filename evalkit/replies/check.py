@@ -1,15 +1,20 @@
 """Flags for any file of replies, a row at a time."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit.detectors import Inspection, inspect
+from evalkit.detectors.echoes import stock_replies
 from evalkit.detectors.findings import evidence
+from evalkit.detectors.lessons import Lesson
 from evalkit.readers.replies import read_replies, row_language
+from evalkit.readers.samples import read_sample
 
 _REMEMBERED_TURNS = 50
+# Longer replies are not compared across the file, so that it need not fit in memory.
+_STOCK_LETTERS = 400
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,13 @@ class Checked:
             yield f"{place}: {finding.flag} ({finding.kind}): {evidence(self.text, finding)}"
 
 
-def check(path: Path, lang: str | None = None) -> Iterator[Checked]:
+def check(path: Path, lang: str | None = None, sample: Path | None = None) -> Iterator[Checked]:
     """`lang` is for the rows that name none. A conversation's turns must follow one another."""
     earlier: deque[str] = deque(maxlen=_REMEMBERED_TURNS)
     previous = None
+    lessons = {code: Lesson(code, texts) for code, texts in read_sample(sample, lang).items()} if sample else {}
+    # A pipe cannot be read twice.
+    stock = _stock_by_arm(path) if path.is_file() else {}
     for reply in read_replies(path):
         row = reply.row
         item_id = row.id() or str(reply.position)
@@ -53,13 +61,26 @@ def check(path: Path, lang: str | None = None) -> Iterator[Checked]:
         if conversation != previous or reply.turn == 1:
             earlier.clear()
         previous, context = conversation, row.label("context")
+        asked = row_language(row) or lang
         inspection = inspect(
             reply.text,
-            row_language(row) or lang,
+            asked,
             cut=reply.finish == "length",
             prompt=f"{context or ''}\n{row.label('prompt') or ''}",
             context=context,
             earlier=earlier,
+            lesson=lessons.get(asked or ""),
+            stock=stock.get(row.label("arm"), ()),
         )
         earlier.append(reply.text)
         yield Checked(item_id, row.label("arm"), reply.turn, reply.text, inspection)
+
+
+def _stock_by_arm(path: Path) -> dict[str | None, frozenset[str]]:
+    answered = defaultdict(list)
+    for reply in read_replies(path):
+        row = reply.row
+        if len(reply.text) <= _STOCK_LETTERS:
+            asked = f"{row.label('context')} {row.label('prompt') or row.id() or reply.position}"
+            answered[row.label("arm")].append((reply.text, asked, None))
+    return {arm: stock_replies(replies) for arm, replies in answered.items()}

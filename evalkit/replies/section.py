@@ -36,6 +36,8 @@ def _in_words(arm: ArmFigures) -> str:
         said += f", {arm.in_language} of {arm.language_checked} in language"
     if arm.flags["echo"]:
         said += f", {arm.flags['echo']} only repeated the prompt"
+    if arm.flags["same_reply"]:
+        said += f", {arm.flags['same_reply']} were the same as for other prompts"
     return said + and_missing(arm.missing)
 
 

@@ -55,7 +55,7 @@ def _on_what_is_left_out(name: str, figures: SetSummary, all_were_asked: bool) -
             who: arm.language_undetermined for who, arm in arms
         },
         "Facts left out because their pattern took too long": {who: arm.facts.undecided for who, arm in arms},
-        "Replies with a self-description masked for the judge": {who: arm.masked for who, arm in scored},
+        "Replies with a name masked for the judge": {who: arm.masked for who, arm in scored},
     }
     for what, by_name in counts.items():
         if listed := [f"{who} {n}" for who, n in by_name.items() if n]:
@@ -69,4 +69,7 @@ def _on_language(replies: ReplyFigures) -> Iterator[str]:
     languages = [entry for arm in replies.arms.values() for entry in arm.by_lang.items()]
     known = {lang for lang, counts in languages if counts.language_checked or counts.language_undetermined}
     if unchecked := sorted({lang for lang, counts in languages if counts.replies} - known):
-        yield f"The language identifier does not know {some(unchecked)}, so the language of those replies is unchecked."
+        yield (
+            f"The language of replies in {some(unchecked)} is unchecked: it cannot be told from every neighbour, so "
+            "only clearly wrong ones are flagged. More text in 'samples' may help."
+        )

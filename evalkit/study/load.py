@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from evalkit.disk import from_folder
 from evalkit.errors import InputError, suggest
 from evalkit.models.registry import ALL_OPTIONS
 from evalkit.models.spec import LOGISTICS
+from evalkit.readers.samples import read_sample
 from evalkit.readers.yaml_file import Document, Location, read_yaml
 from evalkit.study import authors, builtin
 from evalkit.study.hub import is_on_hub, read_hub_prompts
@@ -79,8 +81,11 @@ def load_study(document: Document) -> Study:
                 raise InputError("a judge is a model with no 'system' of its own. Put your instructions in a rubric.")
             if judge in spec.judge[:index]:
                 raise InputError(f"{judge.model} is on the panel twice.")
+    with located(document, ("samples",)):
+        folder = document.path.parent
+        samples = {lang: read_sample(from_folder(folder, file), lang)[lang] for lang, file in spec.samples.items()}
     sets = {name: _prompt_set(document, name, entry) for name, entry in spec.sets.items()}
-    return Study(spec=_with_suite_language(spec, sets), sets=sets)
+    return Study(spec=_with_suite_language(spec, sets), sets=sets, samples=samples)
 
 
 def _with_suite_language(spec: StudySpec, sets: Mapping[str, PromptSet]) -> StudySpec:

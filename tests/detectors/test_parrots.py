@@ -4,6 +4,7 @@ import pytest
 
 from evalkit.detectors import find_damage
 from evalkit.detectors.echoes import find_short_echo, stock_replies
+from tests.conftest import cli, cli_json, served_study
 
 TOWNS = "Bala Bangor Conwy Harlech Nefyn Pwllheli Rhyl Tywyn".split()
 
@@ -81,3 +82,11 @@ def test_the_same_reply_is_stock_unless_it_is_a_label():
     assert not stock_replies(("Yes", town, None) for town in TOWNS)
     assert not stock_replies(("It is in Wales", town, "It is in Wales.") for town in TOWNS)
     assert not stock_replies([("It is in Wales", "Bala", None)] * 5)
+
+
+def test_a_run_and_check_both_flag_a_parrot(server):
+    server.arm = lambda model, messages: "What about topic"
+    served_study(server, arms=["parrot"], judge=[], count=5)
+    counts = cli_json("run", "study.yaml")["sets"]["single"]["arms"]["parrot"]["flags"]
+    assert (counts["echo"], counts["same_reply"]) == (5, 5)
+    assert cli("check", "results/study/outputs.jsonl").stdout.count("same_reply (") == 5
