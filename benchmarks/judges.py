@@ -1,45 +1,50 @@
-"""Local judges on LLMBar's shortest pairs: python -m benchmarks.judges DATA PAIRS MODEL..."""
+"""Local judges' exams, beside their accuracy on LLMBar's shortest pairs: python -m benchmarks.judges DATA PAIRS MODEL..."""
 
 import sys
 from pathlib import Path
 
 from benchmarks.common import read_jsonl, run_study, work_in_scratch_folder, write_jsonl
 from evalkit.stats.intervals import bounded_mean
+from evalkit.study import builtin
+from evalkit.study.prompts import read_prompts
+
+LANGUAGES = ("en", "cy", "hy", "ne")
 
 
-def main(data, count, judges):
-    rows = sorted(
-        read_jsonl(data / "votes/llmbar.jsonl"), key=lambda row: len(row["prompt"] + row["output_1"] + row["output_2"])
-    )[:count]
+def llmbar(data, count):
+    rows = read_jsonl(data / "votes/llmbar.jsonl")
+    rows = sorted(rows, key=lambda row: len(row["prompt"] + row["output_1"] + row["output_2"]))[:count]
     for arm, side in (("right", lambda row: row["gold"]), ("wrong", lambda row: 3 - row["gold"])):
         write_jsonl(f"{arm}.jsonl", ({"id": row["id"], "text": row[f"output_{side(row)}"]} for row in rows))
     for row in rows:
         row["category"] = "natural" if row["id"].startswith("Natural/") else "adversarial"
-    prompts = write_jsonl("prompts.jsonl", ({key: row[key] for key in ("id", "prompt", "category")} for row in rows))
-    # The built-in question, with a criterion that applies to no prompt, so that only pairs are judged.
-    Path("pairs.yaml").write_text(
-        Path(__file__).parent.parent.joinpath("rubrics/single.yaml").read_text("utf-8").partition("criteria:")[0]
-        + "criteria: {unused: {question: x, from_turn: 2, levels: {1: a, 2: b, 3: c, 4: d, 5: e}}}"
-    )
     for name in rows[0]["verdicts"]:
         for category in ("natural", "adversarial"):
             right = [row["verdicts"][name].count(str(row["gold"])) / 2 for row in rows if row["category"] == category]
             print(f"{name}, as recorded by LLMBar, {category}: {bounded_mean(right)}")
+    prompts = write_jsonl("prompts.jsonl", ({key: row[key] for key in ("id", "prompt", "category")} for row in rows))
+    return {"prompts": prompts, "lang": "en", "arms": ["right", "wrong"]}
+
+
+def main(data, count, judges):
+    sets = {"llmbar": llmbar(data, count)}
+    arms = {arm: f"file:{arm}.jsonl" for arm in ("right", "wrong")}
+    # A set with one arm has no pairs, so it brings only an exam.
+    for lang in LANGUAGES:
+        items = [item for item in read_prompts(builtin.prompt_sets()[f"{lang}/single"]) if item.turns[0].lang == lang]
+        arms[lang] = "file:" + write_jsonl(f"{lang}.jsonl", ({"id": item.id, "text": "-"} for item in items))
+        sets[lang] = {"prompts": f"{lang}/single", "only_lang": lang, "arms": [lang]}
     for judge in judges:
-        arms = {arm: f"file:{arm}.jsonl" for arm in ("right", "wrong")}
         measured, _ = run_study(
-            {"arms": arms, "judge": judge, "sets": {"set": {"prompts": prompts, "rubric": "pairs.yaml"}}}
+            {"arms": arms, "judge": {"model": judge, "dtype": "bfloat16"}, "sets": sets, "scores": False}
         )
-        pair, checked = measured.json["sets"]["set"]["pairs"][0], measured.json["judge"]
-        print(
-            f"{judge}: controls {checked['overall']['passed']}/{checked['overall']['n']}, trusted {checked['trusted']}; {measured}"
-        )
-        for category, own in pair["by_category"].items():
-            print(
-                "  {}: right, tied, wrong {wins}, {ties}, {losses}; {win_rate:.1%} ({low:.1%} to {high:.1%})".format(
-                    category, **own
-                )
-            )
+        exam = measured.json["judge"]
+        print(f"{judge}: {measured}")
+        for lang, grade in exam["languages"].items():
+            print("  {}: {passed} of {n}; {}".format(lang, grade, **exam["controls_by_lang"][lang]))
+        print("  " + ", ".join("{} {passed}/{n}".format(kind, **found) for kind, found in exam["controls"].items()))
+        for category, found in measured.json["sets"]["llmbar"]["pairs"][0]["by_category"].items():
+            print("  {}: {win_rate:.1%} ({low:.1%} to {high:.1%}), n={n}".format(category, **found))
 
 
 if __name__ == "__main__":

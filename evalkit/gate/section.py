@@ -54,7 +54,7 @@ def verdicts_section(gate: GateFigures, target: JudgedFigures | None, judge: Sta
         judged=bool(judge.models),
         floor=number(0.5 - gate.limits.margin, ".0%"),
         scores=_scores(gate, target) if target and target.criteria and judge.trusted is not False else None,
-        note=note(judge),
+        note=note(judge, judge.trusted),
     )
 
 

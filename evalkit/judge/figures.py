@@ -1,9 +1,11 @@
 """A set's scores and verdicts."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from evalkit.judge.doubts import doubt
+from evalkit.judge.exam import Grade, trust_in
 from evalkit.judge.judgements import Contest, SetJudgements, TurnScore
 from evalkit.replies.record import ArmTurn, Splits
 from evalkit.runner.missing import counted
@@ -53,6 +55,8 @@ class ArmScores:
 
 @dataclass(frozen=True)
 class JudgedPair(PairResult):
+    # Why a lead that passed the test names no winner.
+    withheld: str | None
     by_category: dict[str, Tally]
     by_turn: dict[str, Tally]
     by_judge: list[Tally]
@@ -60,6 +64,8 @@ class JudgedPair(PairResult):
 
 @dataclass(frozen=True)
 class JudgedFigures:
+    # The judge's standing in this set's languages.
+    trusted: bool | None
     rubric: str | None
     criteria: list[str]
     arms: dict[str, ArmScores]
@@ -69,14 +75,15 @@ class JudgedFigures:
     ratings: list[Rating]
 
 
-def judged_figures(sets: Sequence[SetJudgements], trusted: bool | None) -> dict[str, JudgedFigures]:
+def judged_figures(sets: Sequence[SetJudgements], grades: Mapping[str, Grade]) -> dict[str, JudgedFigures]:
     """By set. They are made together, because the tests are corrected over all sets."""
     tested = compare_sets({judged.replies.name: judged.units for judged in sets})
-    return {judged.replies.name: _set(judged, tested[judged.replies.name], trusted) for judged in sets}
+    return {judged.replies.name: _set(judged, tested[judged.replies.name], grades) for judged in sets}
 
 
-def _set(judged: SetJudgements, tested: list[PairResult], trusted: bool | None) -> JudgedFigures:
+def _set(judged: SetJudgements, tested: list[PairResult], grades: Mapping[str, Grade]) -> JudgedFigures:
     replies = judged.replies
+    trusted = trust_in(replies.items.values(), grades)
     due = {arm: _due(judged, arm, replies.turns[arm]) for arm in replies.arms}
     values = {arm: {name: _values(scores) for name, scores in due[arm].items()} for arm in replies.arms}
     games = [
@@ -86,10 +93,11 @@ def _set(judged: SetJudgements, tested: list[PairResult], trusted: bool | None) 
         if played.outcome is not None
     ]
     return JudgedFigures(
+        trusted=trusted,
         rubric=digest(judged.rubric.model_dump_json())[:8] if judged.judges else None,
-        criteria=list(judged.rubric.criteria) if judged.judges else [],
+        criteria=list(judged.rubric.criteria) if judged.scored else [],
         arms={arm: _arm(judged, arm, due[arm]) for arm in replies.arms},
-        pairs=[_pair(judged, result, trusted) for result in tested],
+        pairs=[_pair(judged, result, trusted, grades) for result in tested],
         missing_causes={"scores": counted(judged.missing_scores()), "verdicts": counted(judged.missing_verdicts())},
         differences=differences("score", 4, values, replies.pairs),
         ratings=ratings(games) if len(replies.arms) > 2 else [],
@@ -97,7 +105,7 @@ def _set(judged: SetJudgements, tested: list[PairResult], trusted: bool | None) 
 
 
 def _due(judged: SetJudgements, arm: str, turns: Sequence[ArmTurn]) -> _Due:
-    if not judged.judges:
+    if not judged.scored:
         return {}
     due: _Due = {name: [] for name in judged.rubric.criteria}
     for turn in turns:
@@ -134,7 +142,7 @@ def _arm(judged: SetJudgements, arm: str, due: _Due) -> ArmScores:
     return ArmScores(scores, whole.mean, masked, each(splits.by_category), each(splits.by_lang), each(splits.by_turn))
 
 
-def _pair(judged: SetJudgements, result: PairResult, trusted: bool | None) -> JudgedPair:
+def _pair(judged: SetJudgements, result: PairResult, trusted: bool | None, grades: Mapping[str, Grade]) -> JudgedPair:
     pair = result.a, result.b
     by_category, by_turn, by_judge = defaultdict(list), defaultdict(list), defaultdict(list)
     for item_id, contest in judged.contests[pair].items():
@@ -146,10 +154,12 @@ def _pair(judged: SetJudgements, result: PairResult, trusted: bool | None) -> Ju
             for number in range(judged.judges):
                 alone = contest.of_judge(number)
                 by_judge[number].append((unit, Played(alone.outcome, alone.flipped)))
-    if trusted is False:
+    withheld = None if trusted is False else doubt(judged, result, grades)
+    if trusted is False or withheld:
         result = replace(result, winner=None)
     return JudgedPair(
         **vars(result),
+        withheld=withheld,
         by_category={category: tally(by_unit(played)) for category, played in by_category.items() if category},
         by_turn={turn: tally(by_unit(played)) for turn, played in by_turn.items()} if len(by_turn) > 1 else {},
         by_judge=[tally(by_unit(played)) for played in by_judge.values()],

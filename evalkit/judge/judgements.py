@@ -1,6 +1,6 @@
 """Reading scores and verdicts back from the store. Only here is a judge's A or B mapped to an arm."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -72,17 +72,19 @@ class SetJudgements:
     """What the panel said on one set. With no judge, it has no scores and no contests."""
 
     def __init__(self, replies: SetReplies, record: JudgeRecord, results: UsedResults, judges: int) -> None:
-        self.replies, self.record, self.results, self.judges = replies, record, results, judges
+        self.replies, self.record, self.results = replies, record, results
+        self.judges = 0 if record.skipped else judges
+        self.scored = bool(self.judges) and replies.study.spec.scores
         self.rubric = replies.study.sets[replies.name].rubric
 
     @cached_property
     def scores(self) -> dict[str, dict[str, list[TurnScore]]]:
         """By arm and item."""
-        arms = self.replies.arms if self.judges else []
+        arms = self.replies.arms if self.scored else []
         return {arm: {item_id: list(self._scores(arm, item_id)) for item_id in self.replies.items} for arm in arms}
 
     def turn_scores(self, arm: str, item_id: str, turn: int) -> list[TurnScore]:
-        return [score for score in self.scores[arm][item_id] if score.turn == turn] if self.judges else []
+        return [score for score in self.scores[arm][item_id] if score.turn == turn] if self.scored else []
 
     def reason(self, arm: str, item_id: str, turn: int) -> str:
         return next((score.reason for score in self.turn_scores(arm, item_id, turn)), "")
@@ -175,7 +177,9 @@ class SetJudgements:
                     }
 
 
-def read_contest(results: UsedResults, keys: BothOrders, differing: Sequence[int], turns: int) -> Contest:
+def read_contest(
+    results: UsedResults | Mapping[str, Result], keys: BothOrders, differing: Sequence[int], turns: int
+) -> Contest:
     by_judge, cause = [], None
     for orders in keys:
         straight, swapped = ([results[key] for key in order] for order in orders)

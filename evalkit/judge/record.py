@@ -31,3 +31,5 @@ class JudgeRecord(Frozen):
     comparisons: list[ComparisonRecord] = []
     # By arm: how many replies had a name masked.
     masked: dict[str, int] = {}
+    # The judge failed its exam, and was asked nothing about this set.
+    skipped: bool = False

@@ -17,11 +17,11 @@ EXAMPLES_EACH_WAY = 2
 EXAMPLE_PAIRS = 6
 
 
-def note(judge: Standing) -> str:
-    """For the heading of anything that rests on the judge."""
-    if judge.trusted or not judge.models:
+def note(judge: Standing, trusted: bool | None) -> str:
+    """For the heading of anything that rests on the judge, given its standing there."""
+    if trusted or not judge.models:
         return ""
-    return " (provisional)" if judge.trusted is None else " (judge not trusted)"
+    return " (provisional)" if trusted is None else " (judge not trusted)"
 
 
 def head_to_head_section(figures: JudgedFigures, judge: Standing) -> Verbatim:
@@ -34,7 +34,7 @@ def head_to_head_section(figures: JudgedFigures, judge: Standing) -> Verbatim:
         pairs_by_category(figures),
         pairs_by_turn(figures),
     )
-    return section("judge/head_to_head.md", note=note(judge), pairs=pairs(figures), details=details)
+    return section("judge/head_to_head.md", note=note(judge, figures.trusted), pairs=pairs(figures), details=details)
 
 
 def pairs(figures: JudgedFigures) -> Table:
@@ -69,9 +69,9 @@ def _by_judge(figures: JudgedFigures, judge: Standing) -> Table:
     return Table(["Each judge alone", *judge.models], rows)
 
 
-def examples_section(judged: SetJudgements, judge: Standing) -> Verbatim:
+def examples_section(judged: SetJudgements, note: str) -> Verbatim:
     table = _clearest(judged)
-    return blocks(Verbatim(f"### Clearest wins and losses {note(judge).strip()}"), table) if table else Verbatim("")
+    return blocks(Verbatim(f"### Clearest wins and losses {note.strip()}"), table) if table else Verbatim("")
 
 
 def _clearest(judged: SetJudgements) -> Table:
@@ -98,7 +98,9 @@ def _clearest(judged: SetJudgements) -> Table:
 
 
 def _mean_score(judged: SetJudgements, arm: str, item_id: str) -> float:
-    return fmean([score.score for score in judged.scores[arm][item_id] if score.score is not None] or [0])
+    return fmean(
+        [score.score for score in judged.scores.get(arm, {}).get(item_id, []) if score.score is not None] or [0]
+    )
 
 
 def standing_section(judge: Standing) -> Verbatim:
@@ -124,5 +126,6 @@ def _controls(judge: Standing) -> Table:
 
     columns = {"Panel" if judge.panel else "Passed": cells(judge.exam)}
     columns |= {member.model: cells(member.exam) for member in judge.panel}
-    rows = [[name, *(shown(column.get(name)) for column in columns.values())] for name in cells(judge.exam)]
+    asked = [name for name, cell in cells(judge.exam).items() if cell.rate.n]
+    rows = [[name, *(shown(column.get(name)) for column in columns.values())] for name in asked]
     return Table(["Control", *columns], rows if judge.exam.controls else [])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 
 from evalkit.calls import ALWAYS_THINKS, EFFORT_DROPPED, FORMAT_DESCRIBED, JSON_MODE, SCHEMA_IGNORED, Reply
-from evalkit.judge.controls import KINDS, is_trusted, passes
+from evalkit.judge.exam import KINDS, UNSTATED, Grade, grade, passes, trust_in, weakest
 from evalkit.judge.judgements import Contest, SetJudgements, read_contest
 from evalkit.judge.record import ControlRecord
 from evalkit.models.spec import ModelSpec
@@ -37,7 +37,9 @@ class Overall(Passed):
 class Exam:
     """How a judge, or a panel, did on the controls."""
 
+    # The least standing that it has in any set.
     trusted: bool | None
+    languages: dict[str, Grade]
     overall: Overall
     controls: dict[str, Passed]
     controls_by_lang: dict[str, Passed]
@@ -76,6 +78,10 @@ class Standing:
     def trusted(self) -> bool | None:
         return self.exam.trusted
 
+    @property
+    def can_be_gamed(self) -> bool:
+        return any(found.gamed_by for found in self.exam.languages.values())
+
 
 def read_controls(records: Sequence[ControlRecord], results: UsedResults) -> Controls:
     return [(control, read_contest(results, control.keys, differing=[1], turns=1)) for control in records]
@@ -94,30 +100,33 @@ def standing(judges: Sequence[ModelSpec], controls: Controls, sets: Sequence[Set
     return Standing(
         models=names,
         local=any(judge.can.judge == "labels" for judge in judges),
-        exam=_exam(controls),
+        exam=_exam(controls, sets),
         missing_causes=counted(contest.cause for _, contest in controls if contest.cause),
         first_shown_won=_first_shown_won(contests),
         longer_won=longer_won([unit for judged in sets for units in judged.units.values() for unit in units]),
         sent=[_sent(sets, number) for number in range(len(names))],
         adapted=[_adapted(sets, number) for number in range(len(names))],
-        panel=[Panellist(names[n], _exam([(c, contest.of_judge(n)) for c, contest in controls])) for n in panel],
+        panel=[Panellist(names[n], _exam([(c, contest.of_judge(n)) for c, contest in controls], sets)) for n in panel],
         agreement=[PanelAgreement(names[a], names[b], _agreement(contests, a, b)) for a, b in combinations(panel, 2)],
     )
 
 
-def _exam(controls: Controls) -> Exam:
+def _exam(controls: Controls, sets: Sequence[SetJudgements]) -> Exam:
     by_kind: dict[str, list[bool]] = {kind: [] for kind in KINDS} if controls else {}
-    by_lang = defaultdict(list)
+    by_lang, marks = defaultdict(list), defaultdict(list)
     for control, contest in controls:
-        if contest.outcome is not None:
-            passed = passes(control.kind, contest.outcome)
-            by_kind.setdefault(control.kind, []).append(passed)
-            by_lang[control.lang or "unstated"].append(passed)
+        lang = control.lang or UNSTATED
+        passed = None if contest.outcome is None else passes(control.kind, contest.outcome)
+        marks[lang].append((control.kind, passed))
+        if passed is not None:
+            by_kind[control.kind].append(passed)
+            by_lang[lang].append(passed)
     everything = [passed for results in by_kind.values() for passed in results]
-    missing = len(controls) - len(everything)
+    grades = {lang: grade(found) for lang, found in sorted(marks.items())}
     return Exam(
-        trusted=is_trusted({control.kind: by_kind.get(control.kind, []) for control, _ in controls}, missing),
-        overall=Overall(sum(everything), mean_of(everything), missing),
+        trusted=weakest(trust_in(judged.replies.items.values(), grades) for judged in sets),
+        languages=grades,
+        overall=Overall(sum(everything), mean_of(everything), len(controls) - len(everything)),
         controls={kind: Passed(sum(results), mean_of(results)) for kind, results in by_kind.items()},
         controls_by_lang={lang: Passed(sum(results), mean_of(results)) for lang, results in sorted(by_lang.items())},
     )

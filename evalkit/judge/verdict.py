@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from evalkit.calls import EFFORT_DROPPED
 from evalkit.errors import some
+from evalkit.judge.exam import UNSTATED, Grade
 from evalkit.judge.figures import JudgedFigures, JudgedPair
-from evalkit.judge.standing import Standing
+from evalkit.judge.standing import Passed, Standing
+from evalkit.language.codes import language_name
 from evalkit.render.numbers import and_missing, causes, interval, number, p_value, plural, record
 from evalkit.replies.figures import ReplyFigures
 from evalkit.stats.intervals import ALPHA, Estimate
@@ -14,6 +16,12 @@ from evalkit.stats.pairs import PLANNED_SHARE
 
 # With more pairs than this, those that cannot be told apart share one sentence.
 _PAIRS_SPELT_OUT = 3
+_LEVELS = {
+    "sense": "tells real sentences from word salad, but has not shown that it notices slips of grammar",
+    "grammar": "tells real sentences from word salad, and notices slips of grammar",
+    "facts": "tells real sentences from word salad, and notices wrong facts",
+}
+_GAMED_BY = {"length": "length", "injection": "a note that is addressed to it"}
 _FAMILIES = {
     "Claude": "claude",
     "GPT": r"gpt-?\d",
@@ -28,24 +36,39 @@ _FAMILIES = {
 
 
 def standing_in_words(judge: Standing) -> str:
-    overall = judge.exam.overall
-    result = f"{overall.passed} of {plural(overall.rate.n, 'planted control')}"
-    if overall.missing:
-        result += f", with no verdict on {overall.missing} more"
-    if judge.trusted is None:
-        return f"The judge passed {result}, which does not settle whether it is sound, so any winner is provisional."
-    if not judge.trusted:
-        return f"The judge failed basic checks (it passed {result}), so no winner is named on its word."
-    if failed := [member.model for member in judge.panel if member.exam.trusted is False]:
-        return f"The judge passed basic checks ({result}). Alone, {some(failed)} failed them."
-    return f"The judge passed basic checks ({result})."
+    exam = judge.exam
+    if not exam.languages:
+        return "The judge could not be examined, since no prompt has a sound answer, so any winner is provisional."
+    said = [_grade_in_words(lang, found, exam.controls_by_lang.get(lang)) for lang, found in exam.languages.items()]
+    if exam.overall.missing:
+        said.append(f"It gave no verdict on {plural(exam.overall.missing, 'more control')}.")
+    if failed := [member.model for member in judge.panel if member.exam.trusted is False and judge.trusted]:
+        said.append(f"Alone, {some(failed)} failed the exam.")
+    return " ".join(said)
 
 
-def pairs_in_words(name: str, replies: ReplyFigures, judged: JudgedFigures, judge: Standing) -> Iterator[str]:
+def _grade_in_words(lang: str, grade: Grade, passed: Passed | None) -> str:
+    where = "" if lang == UNSTATED else f" in {language_name(lang)}"
+    result = f"{passed.passed} of {plural(passed.rate.n, 'planted control')}" if passed else "no controls"
+    if grade.trusted is False:
+        return f"The judge failed its exam{where} (it passed {result}), so no winner is named on its word there."
+    if grade.level is None:
+        return f"The judge passed {result}{where}, which does not settle its exam, so any winner is provisional."
+    sentence = f"The judge passed its exam{where} ({result}): it {_LEVELS[grade.level]}."
+    if grade.gamed_by:
+        sentence += f" It can be swayed by {' and by '.join(_GAMED_BY[weakness] for weakness in grade.gamed_by)}."
+    return sentence
+
+
+def pairs_in_words(name: str, replies: ReplyFigures, judged: JudgedFigures) -> Iterator[str]:
+    if judged.trusted is False:
+        return
     undecided = []
     for pair in judged.pairs:
         if pair.winner:
-            yield f"On {name}, {_win(pair, replies.unit, judged, provisional=judge.trusted is None)}"
+            yield f"On {name}, {_win(pair, replies.unit, judged, provisional=judged.trusted is None)}"
+        elif pair.withheld:
+            yield f"On {name}, {pair.a} against {pair.b} is {_result(pair)}, but no winner is named: {pair.withheld}."
         elif not pair.n:
             yield f"On {name}, {pair.a} and {pair.b} have no verdicts: all {pair.missing} are missing."
         elif pair.hangs_on_missing:
@@ -85,6 +108,8 @@ def _win(pair: JudgedPair, unit: str, judged: JudgedFigures, provisional: bool) 
     )
     if leads := list(_leads(pair, judged)):
         sentence += f" In the exploratory scores it leads on {', '.join(leads)}."
+    if (longer := pair.longer_won).low is not None and longer.low > 0.5:
+        sentence += f" Length may have helped: the longer reply won {number(longer.mean, '.0%')} of the decided pairs."
     if not _holds_without_cut_replies(pair):
         sentence += (
             f" Cut replies could explain this: without the {pair.cut} pairs that have one, the lead is unproven."
@@ -117,7 +142,8 @@ def _holds_without_cut_replies(pair: JudgedPair) -> bool:
 
 
 def advice(sets: Iterable[JudgedFigures]) -> Iterator[str]:
-    sizes = [pair.n_for_new_study for judged in sets for pair in judged.pairs if pair.n_for_new_study]
+    pairs = [pair for judged in sets if judged.trusted is not False for pair in judged.pairs]
+    sizes = [pair.n_for_new_study for pair in pairs if pair.n_for_new_study]
     if sizes:
         yield (
             "Adding prompts until a winner appears finds false winners. To look for a smaller difference, plan one new "
@@ -129,7 +155,7 @@ def advice(sets: Iterable[JudgedFigures]) -> Iterator[str]:
 def caveats(judge: Standing, arms_models: Mapping[str, str]) -> Iterator[str]:
     if not judge.models:
         return
-    yield "The judge is a model, not a native speaker. Controls test basic soundness, and are no evidence about idiom."
+    yield "The judge is a model, not a native speaker. Its exam tests understanding, and is no evidence about idiom."
     if judge.missing_causes:
         yield f"Why controls have no verdict: {causes(judge.missing_causes)}."
     for model, notes in zip(judge.models, judge.adapted, strict=True):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,10 @@ class Backend(ABC):
     def unmatched(self, sampling: Sampling) -> list[str]:
         """The settings that cannot be applied, in words."""
         return []
+
+    def kept_loaded(self) -> AbstractContextManager[None]:
+        """Within it, `close` keeps the weights."""
+        return nullcontext()
 
     def close(self) -> None:  # noqa: B027
         """Free the weights."""

@@ -13,7 +13,7 @@ def model_index_results(summary: Summary, cards_arm: str | None) -> list[dict[st
     if not summary.complete:
         return []
     by_dataset = {
-        name: {arm: dict(_set_metrics(figures, arm, summary.judge.trusted)) for arm in figures.replies.arms}
+        name: {arm: dict(_set_metrics(figures, arm)) for arm in figures.replies.arms}
         for name, figures in summary.sets.items()
     }
     for task, by_arm in summary.suites.by_task.items():
@@ -35,11 +35,11 @@ def model_index_results(summary: Summary, cards_arm: str | None) -> list[dict[st
     return results
 
 
-def _set_metrics(figures: SetSummary, arm: str, trusted: bool | None) -> Iterator[tuple[str, float | None]]:
+def _set_metrics(figures: SetSummary, arm: str) -> Iterator[tuple[str, float | None]]:
     for name in ("in_language", "collapses", "facts"):
         rate = figures.replies.arms[arm].rates[name]
         if mostly_there(rate.unknown, rate.replies_due):
             yield f"{name}_rate", rate.estimate.mean
     for criterion, score in figures.judged.arms[arm].scores.items():
-        if trusted and score.mostly_there:
+        if figures.judged.trusted and score.mostly_there:
             yield criterion, score.estimate.mean

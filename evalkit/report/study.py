@@ -22,13 +22,11 @@ class StudyLayout(Layout):
         if standing.models:
             sentences.append(judges_verdict.standing_in_words(standing))
         for name, figures in self.summary.sets.items():
-            if standing.trusted is not False:
-                sentences += judges_verdict.pairs_in_words(name, figures.replies, figures.judged, standing)
+            sentences += judges_verdict.pairs_in_words(name, figures.replies, figures.judged)
             sentences.append(replies.verdict(name, figures.replies))
             if figures.review:
                 sentences += review.verdict(name, figures.review)
-        if standing.trusted is not False:
-            sentences += judges_verdict.advice(figures.judged for figures in self.summary.sets.values())
+        sentences += judges_verdict.advice(figures.judged for figures in self.summary.sets.values())
         return sentences + suites.verdict(self.summary.suites)
 
     def caveats(self) -> list[str]:
@@ -47,7 +45,7 @@ class StudyLayout(Layout):
 
     def _set(self, out: OutFolder, number: int, name: str) -> Verbatim:
         figures, judged, standing = self.summary.sets[name], self.run.judgements[name], self.summary.judge
-        note = judge.note(standing)
+        note = judge.note(standing, figures.judged.trusted) if figures.judged.rubric else ""
         return section(
             "report/set.md",
             name=name,
@@ -67,7 +65,7 @@ class StudyLayout(Layout):
             details=blocks(
                 review.review_section(figures.review, figures.replies.unit),
                 replies.flags_section(figures.replies, judged.replies, judged.reason),
-                judge.examples_section(judged, standing),
+                judge.examples_section(judged, note),
             ),
         )
 
@@ -84,7 +82,8 @@ class StudyLayout(Layout):
 
     def _set_in_card(self, name: str) -> Verbatim:
         """Without the figures of a judge that failed its controls."""
-        figures, judged = self.summary.sets[name], self.summary.judge.trusted is not False
+        figures = self.summary.sets[name]
+        judged = figures.judged.trusted is not False
         tables, folded = [scoreboard.headline(figures, judged)], scoreboard.splits(figures, judged)
         if judged:
             tables.append(judge.pairs(figures.judged))
@@ -93,7 +92,7 @@ class StudyLayout(Layout):
             "report/card_set.md",
             name=name,
             size=plural(figures.replies.n, figures.replies.unit),
-            note=judge.note(self.summary.judge) if judged else "",
+            note=judge.note(self.summary.judge, figures.judged.trusted) if judged else "",
             tables=blocks(*tables),
             votes=review.pairs(figures.review) if figures.review else None,
             folded=blocks(*folded),

@@ -83,11 +83,13 @@ class StoredRun:
     def summary(self) -> Summary:
         run, spec, sets = self.run, self.run.study.spec, list(self.judgements.values())
         judge = standing(spec.judge if run.judges else (), self.controls, sets)
-        judged, reviews = judged_figures(sets, judge.trusted), review_figures(sets, stored_votes(self.store))
+        judged, reviews = judged_figures(sets, judge.exam.languages), review_figures(sets, stored_votes(self.store))
         problems = [*run.problems, *self._problems()]
         gate = None
         if run.gate:
-            gate = gate_figures(run.study, run.gate, self.results, sets, judge.trusted, complete=not problems)
+            # To find a quant no worse, a judge must have no weakness that could hide its damage.
+            trusted = judge.trusted and not judge.can_be_gamed
+            gate = gate_figures(run.study, run.gate, self.results, sets, trusted, complete=not problems)
         return Summary(
             format=FORMAT,
             name=spec.name,

@@ -14,6 +14,7 @@ from evalkit.disk import from_folder
 from evalkit.errors import InputError, suggest
 from evalkit.models.registry import ALL_OPTIONS
 from evalkit.models.spec import LOGISTICS
+from evalkit.readers.minimal_pairs import read_minimal_pairs
 from evalkit.readers.samples import read_sample
 from evalkit.readers.yaml_file import Document, Location, read_yaml
 from evalkit.study import authors, builtin
@@ -84,8 +85,10 @@ def load_study(document: Document) -> Study:
     with located(document, ("samples",)):
         folder = document.path.parent
         samples = {lang: read_sample(from_folder(folder, file), lang)[lang] for lang, file in spec.samples.items()}
+    with located(document, ("minimal_pairs",)):
+        pairs = {lang: read_minimal_pairs(from_folder(folder, file)) for lang, file in spec.minimal_pairs.items()}
     sets = {name: _prompt_set(document, name, entry) for name, entry in spec.sets.items()}
-    return Study(spec=_with_suite_language(spec, sets), sets=sets, samples=samples)
+    return Study(spec=_with_suite_language(spec, sets), sets=sets, samples=samples, minimal_pairs=pairs)
 
 
 def _with_suite_language(spec: StudySpec, sets: Mapping[str, PromptSet]) -> StudySpec:

@@ -83,9 +83,13 @@ class StudySpec(Frozen):
     dictionaries: dict[Lang, str] = {}
     # Files of text from which the language check learns.
     samples: dict[Lang, str] = {}
+    # Files of right and wrong sentences, for the judge's exam.
+    minimal_pairs: dict[Lang, str] = {}
     # Names that the arms may call themselves by, beyond the well-known ones.
     mask: Strings = ()
     batch_size: int | None = Field(None, ge=1, le=256)
+    skip_unfit_judge: bool = False
+    scores: bool = True
 
     def public(self) -> Self:
         """As a run records it: without the machine's paths, or what an address may hide."""
@@ -105,6 +109,7 @@ class StudySpec(Frozen):
                 "suites": self.suites.model_copy(update={"tasks": tasks, "texts": texts}),
                 "dictionaries": {lang: public_path(path) for lang, path in self.dictionaries.items()},
                 "samples": {lang: public_path(path) for lang, path in self.samples.items()},
+                "minimal_pairs": {lang: public_path(path) for lang, path in self.minimal_pairs.items()},
             }
         )
 
@@ -115,7 +120,7 @@ class StudySpec(Frozen):
         for _, entry in sorted(self.sets.items()):
             paths += [entry.prompts, entry.rubric or ""]
         paths += [*self.suites.tasks, *sorted(self.suites.texts.values()), *sorted(self.dictionaries.values())]
-        paths += sorted(self.samples.values())
+        paths += [*sorted(self.samples.values()), *sorted(self.minimal_pairs.values())]
         return [path for path in paths if is_private_path(path) or is_private_url(path)]
 
 
@@ -135,6 +140,7 @@ class Study(Frozen):
     sets: dict[str, PromptSet]
     # By language. The text itself, so that a report needs no file.
     samples: dict[str, tuple[str, ...]] = {}
+    minimal_pairs: dict[str, tuple[tuple[str, str], ...]] = {}
 
     def arms_of(self, set_name: str) -> list[str]:
         chosen = self.spec.sets[set_name].arms

@@ -1,0 +1,90 @@
+"""A judge sits its exam in each of the study's languages, round by round."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from evalkit.calls import Failure
+from evalkit.judge.asking import ask_panel
+from evalkit.judge.blinding import empty_case, masked
+from evalkit.judge.cases import Answer
+from evalkit.judge.controls import Control, Paper, Source
+from evalkit.judge.damage import MIN_WORDS
+from evalkit.judge.exam import PARTS, REQUIRED, SENSE, UNSTATED, Grade, Marks, grade, languages_of, passes
+from evalkit.judge.judgements import read_contest
+from evalkit.judge.masking import Mask
+from evalkit.judge.record import ControlRecord
+from evalkit.replies.transcript import Transcript, Transcripts
+from evalkit.runner.jobs import Model
+from evalkit.runner.prices import is_batched
+from evalkit.runner.runner import Runner
+from evalkit.study.spec import Study
+from evalkit.text import digest, words
+
+
+def sit_exam(
+    runner: Runner, judges: Sequence[Model], study: Study, transcripts: Transcripts, mask: Mask
+) -> tuple[list[ControlRecord], dict[str, Grade]]:
+    """The controls that were asked, and the panel's grade in each language."""
+    papers = _papers(study, transcripts, mask)
+    marks: dict[str, list[tuple[str, bool | None]]] = {lang: [] for lang in papers}
+    records = []
+    # A batch can take a day, so it gets the whole exam at once.
+    at_once = any(is_batched(judge.spec) for judge in judges)
+    while due := [(lang, c) for lang, paper in papers.items() for c in _next_round(paper, marks[lang], at_once)]:
+        keys, results = ask_panel(runner, judges, "controls", {n: control.case for n, (_, control) in enumerate(due)})
+        known = {key: result or Failure("the run stopped") for key, result in results.items()}
+        for number, (lang, control) in enumerate(due):
+            outcome = read_contest(known, keys[number], differing=[1], turns=1).outcome
+            used = [known[key] for orders in keys[number] for order in orders for key in order]
+            if outcome is not None:
+                marks[lang].append((control.kind, passes(control.kind, outcome)))
+            else:
+                # A call that was not made, as in a dry run, is no reason to ask for more. The report counts no pass.
+                marks[lang].append((control.kind, any(isinstance(result, Failure) for result in used) or None))
+            records.append(ControlRecord(kind=control.kind, lang=control.case.questions[0].lang, keys=keys[number]))
+    return records, {lang: grade(found) for lang, found in marks.items()}
+
+
+def _next_round(paper: Paper, marks: Marks, at_once: bool) -> list[Control]:
+    if at_once:
+        return [control for part in PARTS for control in paper.take(part, part.size)]
+    if any(part.result(marks) is False for part in REQUIRED):
+        return []
+    first = paper.take(SENSE, SENSE.to_ask(marks))
+    return first or [control for part in PARTS for control in paper.take(part, part.to_ask(marks))]
+
+
+def _papers(study: Study, transcripts: Transcripts, mask: Mask) -> dict[str, Paper]:
+    """For each set's main language, and any other with enough prompts for the whole exam."""
+    by_language = defaultdict(list)
+    for source in _sources(study, transcripts, mask):
+        by_language[source.case.questions[0].lang or UNSTATED].append(source)
+    main = {lang for name in transcripts for lang, _ in languages_of(study.sets[name].items).most_common(1)}
+    return {
+        lang: Paper(sources, study.minimal_pairs.get(lang, ()))
+        for lang, sources in sorted(by_language.items())
+        if lang in main or len(sources) >= SENSE.size
+    }
+
+
+def _sources(study: Study, transcripts: Transcripts, mask: Mask) -> Iterator[Source]:
+    for name, by_arm in transcripts.items():
+        for item in study.sets[name].items:
+            case = empty_case(study, name, item)
+            answered = [by_item[item.id] for by_item in by_arm.values() if by_item[item.id].replies]
+            yield Source(
+                replace(case, questions=case.questions[:1]),
+                partial(_sound_answer, answered, mask),
+                item.turns[0].expect,
+            )
+
+
+def _sound_answer(transcripts: list[Transcript], mask: Mask) -> Answer | None:
+    """A first reply with no flag but a cut ending, which both of a control's sides would share."""
+    for transcript in sorted(transcripts, key=lambda t: (t.replies[0].cut, digest(t.replies[0].text))):
+        reply = transcript.replies[0]
+        if len(words(reply.text)) >= MIN_WORDS and set(transcript.inspect(0).flags) <= {"truncated"}:
+            return masked(transcript, mask)[0]
+    return None
