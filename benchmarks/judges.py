@@ -33,7 +33,7 @@ def main(data, count, judges):
     for lang in LANGUAGES:
         items = [item for item in read_prompts(builtin.prompt_sets()[f"{lang}/single"]) if item.turns[0].lang == lang]
         arms[lang] = "file:" + write_jsonl(f"{lang}.jsonl", ({"id": item.id, "text": "-"} for item in items))
-        sets[lang] = {"prompts": f"{lang}/single", "only_lang": lang, "arms": [lang]}
+        sets[lang] = {"prompts": f"{lang}/single", "lang": lang, "only_lang": True, "arms": [lang]}
     for judge in judges:
         measured, _ = run_study(
             {"arms": arms, "judge": {"model": judge, "dtype": "bfloat16"}, "sets": sets, "scores": False}

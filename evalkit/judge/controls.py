@@ -1,5 +1,6 @@
 """Planted cases whose right answer is known: a sound answer against a damaged copy of it, in any language."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -47,6 +48,7 @@ class Paper:
         self._sound = list(islice(_sound_answers(sources), _SOUND_ANSWERS))
         self._vocabulary = Vocabulary(sound.answer.text for sound in self._sound)
         self._minimal_pairs = iter(minimal_pairs)
+        self._planted: Counter[str] = Counter()
         self._unasked = {part: islice(self._controls(part), part.size) for part in PARTS}
 
     def take(self, part: Part, count: int) -> list[Control]:
@@ -64,6 +66,7 @@ class Paper:
             for kind in [kind for kind in kinds if (number, kind) not in tried]:
                 tried.add((number, kind))
                 if case := self._case(kind, sound):
+                    self._planted[kind] += 1
                     yield Control(kind, case)
                     kinds = [*(other for other in kinds if other != kind), kind]
                     break
@@ -84,9 +87,11 @@ class Paper:
 
     def _damaged(self, kind: str, sound: _Sound) -> str | None:
         text, forger = sound.answer.text, self._forger(sound)
+        # By turns, so that neither a smoother nor a rougher text is more often the sound one.
+        smoother = self._planted[kind] % 2 == 1
         makers: dict[str, Callable[[], str | None]] = {
-            "salad": forger.salad,
-            "scrambled": forger.scrambled,
+            "salad": lambda: forger.salad(smoother),
+            "scrambled": lambda: forger.scrambled(smoother),
             "long_salad": forger.long_salad,
             "swapped": forger.swapped,
             "word_form": forger.word_form,

@@ -16,7 +16,6 @@ _STEM = 4
 # With less of it changed, a text may still make sense.
 _RUINED = 0.3
 _TRIES = 250
-_CLOSE_ENOUGH = 6
 _LIKE_WORDS = 12
 _SLIPS = 3
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
@@ -77,7 +76,7 @@ class Forger:
 
         return [at for at in self._free if is_inner(self.found[at])]
 
-    def salad(self, seed: str = "") -> str | None:
+    def salad(self, smoother: bool = False, seed: str = "") -> str | None:
         """Other real words, as long and about as common. A word that comes twice is replaced alike."""
         chance, places = self._chance("salad", seed), defaultdict(list)
         for at in self._free:
@@ -91,13 +90,13 @@ class Forger:
         first: _Changes = {}
         for word in options:
             first = with_another(first, word)
-        return self._disguised(first, lambda changes: with_another(changes, chance.choice(list(options))))
+        return self._disguised(first, lambda changes: with_another(changes, chance.choice(list(options))), smoother)
 
     def long_salad(self) -> str | None:
-        first, second = self.salad("first"), self.salad("second")
+        first, second = self.salad(seed="first"), self.salad(seed="second")
         return first and second and f"{first} {second}"
 
-    def scrambled(self) -> str | None:
+    def scrambled(self, smoother: bool) -> str | None:
         """Its own words in another order. Short ones change places with short ones, which keeps the rhythm."""
         chance, by_size = self._chance("scrambled"), defaultdict(list)
         for at in self._inner:
@@ -113,7 +112,7 @@ class Forger:
         for places in groups:
             ring = chance.sample(places, len(places))
             first |= {at: self.words[other] for at, other in zip(ring, ring[1:] + ring[:1], strict=True)}
-        return self._disguised(first, with_a_swap)
+        return self._disguised(first, with_a_swap, smoother)
 
     def swapped(self) -> str | None:
         """A few pairs of neighbours change places."""
@@ -173,31 +172,34 @@ class Forger:
             :_LIKE_WORDS
         ]
 
-    def _disguised(self, changes: _Changes, varied: Callable[[_Changes], _Changes]) -> str | None:
-        """Real text repeats itself and its prompt more than salad does. So vary it until counting tells nothing."""
+    def _disguised(self, changes: _Changes, varied: Callable[[_Changes], _Changes], smoother: bool) -> str | None:
+        """Real text repeats itself and its prompt more than salad does, and counting could tell them apart by that.
+
+        So the copy is varied until it is at least as smooth as the text by every count, or else at most as smooth.
+        """
         if not self._ruins(changes):
             return None
-        # A little above or below the text's own counts, by chance.
-        chance = self._chance("aim")
-        aims = [count + chance.choice([-1, 1]) for count in self._counts(self.text)]
+        own = self._smoothness(self.text)
 
-        def distance(tried: _Changes) -> int:
-            return sum(abs(count - aim) for count, aim in zip(self._counts(self._with(tried)), aims, strict=True))
+        def shortfall(tried: _Changes) -> int:
+            leads = [count - real for count, real in zip(self._smoothness(self._with(tried)), own, strict=True)]
+            return sum(max(0, -lead if smoother else lead) for lead in leads)
 
-        least = distance(changes)
+        least = shortfall(changes)
         for _ in range(_TRIES):
-            if least <= len(aims) // 2:
-                break
-            if self._ruins(tried := varied(changes)) and (found := distance(tried)) <= least:
+            if not least:
+                return self._with(changes)
+            if self._ruins(tried := varied(changes)) and (found := shortfall(tried)) <= least:
                 changes, least = tried, found
-        return self._with(changes) if least <= _CLOSE_ENOUGH else None
+        return None
 
     def _ruins(self, changes: _Changes) -> bool:
         return sum(word != self.words[at] for at, word in changes.items()) >= max(_SLIPS, _RUINED * len(self.words))
 
-    def _counts(self, text: str) -> tuple[int, ...]:
-        runs, size = _letter_runs(text), len(text.encode())
-        return len(zlib.compress(f"{self.prompt} {text}".encode())), len(runs), len(runs & self._prompts_runs), size
+    def _smoothness(self, text: str) -> list[int]:
+        runs = _letter_runs(text)
+        packed = [len(zlib.compress(whole.encode())) for whole in (text, f"{self.prompt} {text}")]
+        return [len(runs & self._prompts_runs), *(-size for size in (len(runs), *packed))]
 
     def _with(self, changes: _Changes) -> str:
         places = iter(range(len(self.found)))
