@@ -98,6 +98,7 @@ def grade(marks: Marks) -> Grade:
             break
         if part.result(marks):
             level = name
+    # With no verdict, it has not shown that it resists.
     gamed_by = {_WEAKNESSES[kind] for kind, passed in marks if kind in _WEAKNESSES and not passed}
     return Grade(trusted, level, sorted(gamed_by))
 
@@ -117,7 +118,7 @@ def trust_in(items: Iterable[Item], grades: Mapping[str, Grade]) -> bool | None:
 
     def share(trusted: bool) -> float:
         found = [n for lang, n in languages.items() if lang in grades and grades[lang].trusted is trusted]
-        return sum(found) / languages.total()
+        return sum(found) / max(1, languages.total())
 
     if share(False) > 1 - MOSTLY:
         return False

@@ -47,8 +47,11 @@ def _shape(word: str) -> str:
     return _LETTER.sub("x", word)
 
 
-def _letter_runs(text: str) -> set[tuple[str, ...]]:
-    return set(zip(text, text[1:], text[2:], strict=False))
+def _runs(text: str) -> list[set[Sequence[str]]]:
+    """Its distinct runs of three letters, of six letters, and of two words."""
+    lower = text.lower()
+    shapes = ((text, 3), (lower, 6), (tuple(lower.split()), 2))
+    return [{units[at : at + size] for at in range(len(units) - size + 1)} for units, size in shapes]
 
 
 class Forger:
@@ -58,7 +61,7 @@ class Forger:
         self.text, self.prompt, self.vocabulary = text, prompt, vocabulary
         self.found = list(WORD.finditer(text))
         self.words = [word[0].lower() for word in self.found]
-        self._used, self._prompts_runs = set(self.words), _letter_runs(prompt)
+        self._used, self._prompts_runs = set(self.words), _runs(prompt)
         self._prompts_stems = {word[:_STEM] for word in words(prompt.lower())}
 
     @cached_property
@@ -138,7 +141,10 @@ class Forger:
                     and _shape(other).strip("x") == _shape(word).strip("x")
                 ):
                     options.append((abs(len(other) - len(word)), chance.random(), at, other))
-        changes = {at: other for _, _, at, other in sorted(options)[:_SLIPS]}
+        changes: _Changes = {}
+        for _, _, at, other in sorted(options):
+            if len(changes) < _SLIPS:
+                changes.setdefault(at, other)
         return self._with(changes) if changes else None
 
     def facts(self, expect: Expect) -> list[str]:
@@ -188,25 +194,26 @@ class Forger:
         least = shortfall(changes)
         for _ in range(_TRIES):
             if not least:
-                return self._with(changes)
+                break
             if self._ruins(tried := varied(changes)) and (found := shortfall(tried)) <= least:
                 changes, least = tried, found
-        return None
+        return None if least else self._with(changes)
 
     def _ruins(self, changes: _Changes) -> bool:
         return sum(word != self.words[at] for at, word in changes.items()) >= max(_SLIPS, _RUINED * len(self.words))
 
     def _smoothness(self, text: str) -> list[int]:
-        runs = _letter_runs(text)
+        runs = _runs(text)
         packed = [len(zlib.compress(whole.encode())) for whole in (text, f"{self.prompt} {text}")]
-        return [len(runs & self._prompts_runs), *(-size for size in (len(runs), *packed))]
+        shared = [len(ours & asked) for ours, asked in zip(runs, self._prompts_runs, strict=True)]
+        return [*shared, *(-size for size in (*map(len, runs), *packed))]
 
     def _with(self, changes: _Changes) -> str:
         places = iter(range(len(self.found)))
 
         def changed(old: regex.Match[str]) -> str:
             new = changes.get(next(places), old[0])
-            return new[0].upper() + new[1:] if old[0][0].isupper() else new
+            return new[0].title() + new[1:] if old[0][0].isupper() else new
 
         return WORD.sub(changed, self.text)
 
