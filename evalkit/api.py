@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from evalkit.runs.pipeline import run_gate, run_study
 from evalkit.runs.record import Run
 from evalkit.runs.summary import StoredRun, Summary
 from evalkit.serialise import plain
+from evalkit.stats.tallies import PairResult
 from evalkit.store import Store
 from evalkit.study.load import StudyLike, document_or_name, load_study, study_document
 from evalkit.study.spec import StudySpec
@@ -75,11 +76,11 @@ class Results:
 
     @cached_property
     def pairs(self) -> "DataFrame":
-        return _frame(
-            {"set": name} | {key: value for key, value in plain(pair).items() if not isinstance(value, dict | list)}
-            for name, figures in self.figures.sets.items()
-            for pair in figures.judged.pairs
-        )
+        return _pairs_frame({name: figures.judged.pairs for name, figures in self.figures.sets.items()})
+
+    @cached_property
+    def reference_pairs(self) -> "DataFrame":
+        return _pairs_frame({name: figures.references.pairs for name, figures in self.figures.sets.items()})
 
     @cached_property
     def suites(self) -> "DataFrame":
@@ -95,6 +96,14 @@ def _frame(rows: Iterable[dict[str, Any]]) -> "DataFrame":
     from pandas import DataFrame
 
     return DataFrame(list(rows))
+
+
+def _pairs_frame(by_set: Mapping[str, Iterable[PairResult]]) -> "DataFrame":
+    return _frame(
+        {"set": name} | {key: value for key, value in plain(pair).items() if not isinstance(value, dict | list)}
+        for name, pairs in by_set.items()
+        for pair in pairs
+    )
 
 
 def run(study: StudyLike, out: PathLike = ".", *, max_cost: float | None = None, ray: str | None = None) -> Results:

@@ -14,6 +14,7 @@ from click.testing import CliRunner
 from evalkit.cli import main
 from evalkit.models.remote import backend as remote
 from evalkit.models.remote import batches
+from evalkit.study import keyless
 from evalkit.study.draft import HOSTED_JUDGES
 from tests import tiny
 from tests.loopback import KEY, Refusal, Server
@@ -24,11 +25,13 @@ STORE = Path("results/store.jsonl")
 
 @pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
-    """Each test has a folder of its own, no real key, and short waits."""
+    """Each test has a folder of its own, no real key, short waits, and the same keyless judge on any machine."""
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", *HOSTED_JUDGES))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("LOOPBACK_KEY", KEY)
+    monkeypatch.setattr(keyless, "this_machine", lambda: keyless.Machine(memory=8 << 30, cores=2))
+    monkeypatch.setattr(keyless.Hub, "has", lambda self, repo: True)
     monkeypatch.setattr(remote, "FIRST_WAIT", 0.002)
     monkeypatch.setattr(batches, "FIRST_POLL", 0.01)
 

@@ -93,7 +93,8 @@ def compare(
     gemini:NAME. Put NAME= in front to name it. For options, write it as a study does:
     '{model: "hf:me/v4", quantization: nf4}'.
     """
-    from evalkit.study import draft
+    from evalkit.readers.rows import columns_said_once
+    from evalkit.study import draft, keyless
 
     if len(models) < 2:
         raise InputError("Name two models or more.")
@@ -103,9 +104,15 @@ def compare(
     arms = draft.named_models(models)
     if lang != "en" or (prompts and not stated):
         sets |= draft.english_for(arms, limit)
-    study = {"arms": arms, "judge": draft.judges(judge), "sets": draft.limited(sets, max_tokens)}
-    path = draft.save(study, name, lang, for_run["out"])
+    judging = draft.judges(judge)
+    # The study is read to check it, and again to run it.
+    ctx.with_resource(columns_said_once())
+    study = {"arms": arms, **judging.study_keys(), "sets": draft.limited(sets, max_tokens)}
+    path, loaded = draft.save(study, name, lang, for_run["out"])
     log.info(f"The study is saved as {path}.")
+    if judging.local:
+        time = keyless.likely_time(judging.local, keyless.judge_calls(loaded))
+        log.info(f"Judging will take {time}. --limit shortens it, and '--judge none' skips it.")
     ctx.invoke(run, study=path, **for_run)
 
 

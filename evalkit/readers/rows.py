@@ -3,7 +3,9 @@
 import json
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,24 @@ def _say_columns(path: Path, row: Row) -> None:
         return
     used = [column if tidy_key(column) == name else f"{column} as {name}" for name, column in row.sources.items()]
     ignored = [column for column in row.record if column not in row.sources.values()]
-    log.info(f"{path.name}: using {', '.join(sorted(used)) or 'no column'}; ignoring {some(ignored, 20) or 'none'}.")
+    ignoring = f"; ignoring {some(ignored, 20)}" if ignored else ""
+    log.info(f"{path.name}: using {', '.join(sorted(used)) or 'no column'}{ignoring}.")
+
+
+@contextmanager
+def columns_said_once() -> Iterator[None]:
+    """For a command that reads a file more than once."""
+    said: Counter[str] = Counter()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        said[record.getMessage()] += 1
+        return said[record.getMessage()] == 1
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

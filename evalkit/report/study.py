@@ -2,6 +2,7 @@
 
 from evalkit.judge import section as judge
 from evalkit.judge import verdict as judges_verdict
+from evalkit.references import section as references
 from evalkit.render.markdown import Verbatim, blocks, render, section
 from evalkit.render.numbers import plural
 from evalkit.replies import section as replies
@@ -24,6 +25,7 @@ class StudyLayout(Layout):
         for name, figures in self.summary.sets.items():
             if standing.trusted is not False:
                 sentences += judges_verdict.pairs_in_words(name, figures.replies, figures.judged, standing)
+            sentences += references.verdict(name, figures.replies, figures.references, figures.judged.pairs)
             sentences.append(replies.verdict(name, figures.replies))
             if figures.review:
                 sentences += review.verdict(name, figures.review)
@@ -32,7 +34,8 @@ class StudyLayout(Layout):
         return sentences + suites.verdict(self.summary.suites)
 
     def caveats(self) -> list[str]:
-        return caveats(self.summary)
+        sets = [figures.references for figures in self.summary.sets.values()]
+        return [*caveats(self.summary), *references.caveats(sets)]
 
     def report(self, out: OutFolder) -> str:
         return render(
@@ -65,6 +68,7 @@ class StudyLayout(Layout):
             ),
             differences=differences.table(figures.differences),
             details=blocks(
+                references.references_section(figures.references),
                 review.review_section(figures.review, figures.replies.unit),
                 replies.flags_section(figures.replies, judged.replies, judged.reason),
                 judge.examples_section(judged, standing),
@@ -94,7 +98,7 @@ class StudyLayout(Layout):
             name=name,
             size=plural(figures.replies.n, figures.replies.unit),
             note=judge.note(self.summary.judge) if judged else "",
-            tables=blocks(*tables),
+            tables=blocks(*tables, references.tables(figures.references)),
             votes=review.pairs(figures.review) if figures.review else None,
             folded=blocks(*folded),
         )

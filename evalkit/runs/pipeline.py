@@ -13,6 +13,7 @@ from evalkit.gate.request import GateRequest
 from evalkit.judge.calls import judge_replies
 from evalkit.models.remote.spec import RemoteSpec
 from evalkit.readers.yaml_file import Document
+from evalkit.references.calls import ReferenceKeys, ReferenceTasks, reference_keys, reference_tasks
 from evalkit.render.numbers import plural
 from evalkit.replies.calls import ReplyTasks, by_set, overflows, reply_tasks
 from evalkit.replies.record import reply_keys
@@ -43,6 +44,7 @@ def run_study(runner: Runner, study: Study, document: Document) -> Run:
     speaking = {arm for name in study.sets for arm in study.arms_of(name)}
     arms: dict[str, Model] = {}
     replying: ReplyTasks = {}
+    referring: ReferenceTasks = {}
     scoring: SuiteTasks = {}
     tasks: list[Task[Any, Any]] = []
     for arm, written in spec.arms.items():
@@ -50,9 +52,11 @@ def run_study(runner: Runner, study: Study, document: Document) -> Run:
             with located(document, ("arms", arm)):
                 model = arms[arm] = runner.open(written, chat=arm in speaking or spec.suites.chat_template)
                 for_replies, for_suites = reply_tasks(study, arm, model), suite.tasks(arm, model)
+            for_references = reference_tasks(study, arm, model)
             replying |= for_replies
+            referring |= for_references
             scoring |= for_suites
-            tasks += [*for_replies.values(), *for_suites.values()]
+            tasks += [*for_replies.values(), *for_references.values(), *for_suites.values()]
     judges = []
     for index, judge in enumerate(spec.judge if study.sets else ()):
         with located(document, ("judge", index)):
@@ -63,7 +67,10 @@ def run_study(runner: Runner, study: Study, document: Document) -> Run:
     outcomes = runner.run(tasks)
     transcripts = by_set(study, {place: outcomes[task] for place, task in replying.items()})
     suites, unknown_words = suite.record(scoring, outcomes), spelling.unknown(transcripts)
-    return _judge_and_record(runner, study, arms, judges, transcripts, suites=suites, unknown_words=unknown_words)
+    references = reference_keys(referring, outcomes)
+    return _judge_and_record(
+        runner, study, arms, judges, transcripts, references=references, suites=suites, unknown_words=unknown_words
+    )
 
 
 def run_gate(runner: Runner, gate: GateRequest) -> Run:
@@ -82,6 +89,7 @@ def _judge_and_record(
     judges: Sequence[Model],
     transcripts: Transcripts,
     *,
+    references: ReferenceKeys | None = None,
     suites: SuiteRecord = _NO_SUITES,
     gate: GateRecord | None = None,
     unknown_words: dict[str, list[str]] | None = None,
@@ -97,7 +105,10 @@ def _judge_and_record(
         arms={arm: model.fingerprint | {"id": model.id} for arm, model in arms.items()},
         judges=[judge.fingerprint | {"id": judge.id} for judge in judges],
         sets={
-            name: SetRecord(replies=reply_keys(by_arm), **dict(judged[name])) for name, by_arm in transcripts.items()
+            name: SetRecord(
+                replies=reply_keys(by_arm), references=(references or {}).get(name, {}), **dict(judged[name])
+            )
+            for name, by_arm in transcripts.items()
         },
         controls=controls,
         suites=suites,

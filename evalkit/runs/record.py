@@ -8,6 +8,7 @@ from evalkit.frozen import Frozen
 from evalkit.gate.record import GateRecord
 from evalkit.judge.record import ControlRecord, JudgeRecord
 from evalkit.privacy import public_message
+from evalkit.references.record import ReferencesRecord
 from evalkit.replies.record import RepliesRecord
 from evalkit.runner.identity import public_fingerprint
 from evalkit.runs import version_1
@@ -17,7 +18,7 @@ from evalkit.suites.record import SuiteRecord
 from evalkit.text import digest
 
 
-class SetRecord(JudgeRecord, RepliesRecord):
+class SetRecord(JudgeRecord, ReferencesRecord, RepliesRecord):
     """Each feature's record of one set."""
 
 

@@ -8,6 +8,8 @@ from evalkit.gate.figures import GateFigures, gate_figures
 from evalkit.judge.figures import JudgedFigures, judged_figures
 from evalkit.judge.judgements import SetJudgements
 from evalkit.judge.standing import Standing, read_controls, standing
+from evalkit.references.figures import ReferenceFigures, reference_figures
+from evalkit.references.record import SetReferences
 from evalkit.replies.figures import ReplyFigures, reply_figures
 from evalkit.replies.record import SetReplies
 from evalkit.review.figures import ReviewFigures, review_figures
@@ -36,6 +38,7 @@ class ArmSummary:
 class SetSummary:
     replies: ReplyFigures = field(metadata=INLINE)
     judged: JudgedFigures = field(metadata=INLINE)
+    references: ReferenceFigures = field(metadata=INLINE)
     # Both features' differences, pair by pair.
     differences: list[Difference]
     review: ReviewFigures | None = field(metadata={"key": "people"})
@@ -69,6 +72,7 @@ class StoredRun:
         self.run, self.store = run, store
         self.results = results = UsedResults(store, run.used, run.failures)
         self.replies = {name: SetReplies(run.study, name, record, results) for name, record in run.sets.items()}
+        self.references = [SetReferences(self.replies[name], record, results) for name, record in run.sets.items()]
         self.judgements = {
             name: SetJudgements(self.replies[name], record, results, len(run.judges))
             for name, record in run.sets.items()
@@ -88,6 +92,7 @@ class StoredRun:
         gate = None
         if run.gate:
             gate = gate_figures(run.study, run.gate, self.results, sets, judge.trusted, complete=not problems)
+        references = reference_figures(self.references)
         return Summary(
             format=FORMAT,
             name=spec.name,
@@ -96,7 +101,7 @@ class StoredRun:
             problems=problems,
             baseline=spec.baseline,
             arms={arm: self._arm(arm) for arm in run.arms},
-            sets={name: self._set(name, judged[name], reviews.get(name)) for name in run.sets},
+            sets={name: self._set(name, judged[name], references[name], reviews.get(name)) for name in run.sets},
             suites=suite_figures(run.study, run.suites),
             judge=judge,
             gate=gate,
@@ -123,12 +128,14 @@ class StoredRun:
         short_id = None if spec.engine == "file" else fingerprint["id"][:8]
         return ArmSummary(spec.model, options, fingerprint["engine"], short_id, spec.can.verified)
 
-    def _set(self, name: str, judged: JudgedFigures, review: ReviewFigures | None) -> SetSummary:
+    def _set(
+        self, name: str, judged: JudgedFigures, references: ReferenceFigures, review: ReviewFigures | None
+    ) -> SetSummary:
         figures, pairs = reply_figures(self.replies[name], self.run.unknown_words), self.replies[name].pairs
         differences = sorted(
             judged.differences + figures.differences, key=lambda found: pairs.index((found.a, found.b))
         )
-        return SetSummary(figures, judged, differences, review, self._signature(figures, judged))
+        return SetSummary(figures, judged, references, differences, review, self._signature(figures, judged))
 
     def _signature(self, figures: ReplyFigures, judged: JudgedFigures) -> str:
         prompts, judges = figures.prompts, zip(self.run.study.spec.judge, self.run.judges, strict=False)
@@ -144,8 +151,8 @@ class StoredRun:
         return "|".join(f"{name}:{value}" for name, value in parts.items() if value not in (None, ""))
 
     def output_rows(self) -> Iterator[dict[str, object]]:
-        for replies in self.replies.values():
-            yield from replies.rows()
+        for references in self.references:
+            yield from references.rows()
 
     def score_rows(self) -> Iterator[dict[str, object]]:
         for judged in self.judgements.values():

@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,10 @@ from evalkit.models.openai.providers import PROVIDERS
 from evalkit.models.remote.spec import RemoteSpec, web_address
 from evalkit.privacy import is_private_path, path_parts
 from evalkit.readers.yaml_file import parse_yaml
-from evalkit.study import builtin
+from evalkit.study import builtin, keyless
 from evalkit.study.load import load_study, on_command_line, validate
 from evalkit.study.public import AYA, public_set
+from evalkit.study.spec import Study
 
 ENGLISH_PROMPTS = 20
 _CONVERSATIONS_PER_PROMPT = 20 / 150
@@ -32,7 +34,6 @@ HOSTED_JUDGES = {
     "OPENAI_API_KEY": "openai:gpt-6.2-sol",
     **{provider.key_variable: f"{name}:{provider.judge}" for name, provider in PROVIDERS.items()},
 }
-LOCAL_JUDGE = "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 # The paths under which servers and gateways offer these APIs.
 _USUAL_PATH = re.compile(r"(/(v\d\w{0,6}|api|openai|anthropic|inference|engines|llama\.cpp|compatible-mode|chat))*/?")
 
@@ -42,12 +43,25 @@ Written = Any
 log = logging.getLogger(__name__)
 
 
-def default_judge() -> tuple[Written, str]:
-    """The judge, and why it was chosen."""
+@dataclass(frozen=True)
+class Judging:
+    judge: Written
+    # For a judge that evalkit chose: which, and why.
+    why: str = ""
+    # Set if that is the keyless one.
+    local: keyless.LocalJudge | None = None
+
+    def study_keys(self) -> dict[str, Any]:
+        """For a study. Rubric scores would be most of a local judge's time, and name no winner."""
+        return {"judge": self.judge, "skip_unfit_judge": True} | ({"scores": False} if self.local else {})
+
+
+def default_judge() -> Judging:
     for variable, model in HOSTED_JUDGES.items():
         if os.environ.get(variable, "").strip():
-            return written_model(model), f"{model}, because {variable} is set"
-    return LOCAL_JUDGE, f"{LOCAL_JUDGE}, because no API key is set. It is small, and weak outside English"
+            return Judging(written_model(model), f"{model}, because {variable} is set")
+    local, why = keyless.choose()
+    return Judging(local.model, why, local)
 
 
 def written_model(flag: str) -> Written:
@@ -110,13 +124,13 @@ def has_prompts(lang: str) -> bool:
     return f"{lang}/single" in builtin.prompt_sets()
 
 
-def judges(flags: Sequence[str]) -> Written:
+def judges(flags: Sequence[str]) -> Judging:
     if not flags:
-        judge, why = default_judge()
-        log.info(f"The judge is {why}.")
-        return judge
+        chosen = default_judge()
+        log.info(f"The judge is {chosen.why}.")
+        return chosen
     panel = [written_model(flag) for flag in flags if flag != "none"]
-    return panel[0] if len(panel) == 1 else panel
+    return Judging(panel[0] if len(panel) == 1 else panel)
 
 
 def builtin_sets(lang: str, limit: int | None) -> dict[str, Any]:
@@ -160,17 +174,17 @@ def limited(sets: dict[str, Any], max_tokens: int | None) -> dict[str, Any]:
     return {name: {key: value for key, value in entry.items() if value} | settings for name, entry in sets.items()}
 
 
-def save(study: dict[str, Any], name: str | None, lang: str, folder: Path) -> Path:
+def save(study: dict[str, Any], name: str | None, lang: str, folder: Path) -> tuple[Path, Study]:
     """Never over a file that says something else."""
     stem = name or re.sub(r"[^A-Za-z0-9_.-]+", "-", f"{'-vs-'.join(study['arms'])[:80]}-{lang}").lstrip("-._")
-    load_study(on_command_line({"name": stem, **study}))
+    loaded = load_study(on_command_line({"name": stem, **study}))
     for number in count(1):
         free = stem if number == 1 else f"{stem}-{number}"
         text = yaml.safe_dump({"name": free, **_rebased(study, folder)}, sort_keys=False, allow_unicode=True)
         if not (path := folder / f"{free}.yaml").exists() or read_text(path) == text:
             break
     write_text(path, text)
-    return path
+    return path, loaded
 
 
 def _rebased(written: Any, folder: Path, key: str = "model") -> Any:

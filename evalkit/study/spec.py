@@ -86,6 +86,8 @@ class StudySpec(Frozen):
     # Names that the arms may call themselves by, beyond the well-known ones.
     mask: Strings = ()
     batch_size: int | None = Field(None, ge=1, le=256)
+    skip_unfit_judge: bool = False
+    scores: bool = True
 
     def public(self) -> Self:
         """As a run records it: without the machine's paths, or what an address may hide."""

@@ -8,7 +8,7 @@ import yaml
 from evalkit.disk import write_jsonl, write_text
 from evalkit.errors import InputError
 from evalkit.language.codes import language_name
-from evalkit.study import builtin, draft
+from evalkit.study import builtin, draft, keyless
 from evalkit.study.prompts import balanced, read_prompts
 from evalkit.study.public import AYA, public_set
 
@@ -27,9 +27,11 @@ arms:
   # served: {{model: "openai:model", base_url: "http://127.0.0.1:8080/v1"}}
   # earlier: file:replies.jsonl
 
-# A list makes a panel. With no judge, a run only generates and flags.
+# A list makes a panel. With no judge, a run rests on references and flags.
 judge: {judge}
-
+# A judge that fails its exam is asked nothing more.
+skip_unfit_judge: true
+{scores}
 # Compare each arm with this one, and not all pairs.
 # baseline: small
 
@@ -40,6 +42,10 @@ sets:
 # suites:
 #   tasks: [auto, tasks/mine.yaml]
 #   texts: {{held-out: held-out.txt}}
+"""
+_NO_SCORES = """\
+# Only compare pairs. Rubric scores would be most of a local judge's time.
+scores: false
 """
 _SINGLE = """\
   single:
@@ -60,15 +66,18 @@ def write_starter(path: Path, lang: str) -> Iterator[str]:
     for file in (path, prompts_file):
         if file and file.exists():
             raise InputError(f"{file} is there already. Move it, or name another study: evalkit init FOLDER/NAME.yaml")
-    judge, why = draft.default_judge()
+    judging = draft.default_judge()
     if prompts_file:
         sets = _SINGLE.format(prompts=prompts_file.name)
     elif public:
         sets = _SINGLE.format(prompts=public.source) + f"    lang: {_as_yaml(lang)}\n"
     else:
         sets = _SINGLE.format(prompts=f"{lang}/single") + _CHAT.format(lang=lang)
-    write_text(path, _STUDY.format(file=path.name, name=_as_yaml(path.stem), judge=_as_yaml(judge), sets=sets))
-    yield f"Wrote {path}. Its judge is {why}."
+    judge, scores = _as_yaml(judging.judge), _NO_SCORES if judging.local else ""
+    write_text(path, _STUDY.format(file=path.name, name=_as_yaml(path.stem), judge=judge, scores=scores, sets=sets))
+    yield f"Wrote {path}. Its judge is {judging.why}."
+    if judging.local:
+        yield f"Judging two models on 100 prompts takes {keyless.likely_time(judging.local, keyless.calls_for(100))}."
     if prompts_file:
         write_jsonl(prompts_file, _editable_prompts(lang))
         language = language_name(lang)

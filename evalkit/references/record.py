@@ -1,0 +1,75 @@
+"""What a run keeps of its references, and reading them back."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from evalkit.calls import Likelihoods
+from evalkit.frozen import Frozen
+from evalkit.references.score import reference_score
+from evalkit.replies.record import SetReplies
+from evalkit.replies.transcript import Transcript
+from evalkit.runner.jobs import Keys
+from evalkit.runner.missing import UsedResults
+
+
+class ReferencesRecord(Frozen):
+    # By arm and item: a key for each turn whose reference was scored. Runs of earlier releases have none.
+    references: dict[str, dict[str, Keys]] = {}
+
+
+@dataclass(frozen=True)
+class Surprise:
+    """At one reference. `bits` is None where the call failed."""
+
+    unit: str
+    bits: float | None
+    size: int
+
+
+@dataclass(frozen=True)
+class SetReferences:
+    replies: SetReplies
+    record: ReferencesRecord
+    results: UsedResults
+
+    @cached_property
+    def due(self) -> dict[str, list[int]]:
+        """By item, the indexes of the turns that have a reference. An item with none is left out."""
+        found = {
+            item_id: [index for index, turn in enumerate(item.turns) if turn.reference]
+            for item_id, item in self.replies.items.items()
+        }
+        return {item_id: indexes for item_id, indexes in found.items() if indexes}
+
+    @cached_property
+    def scores(self) -> dict[tuple[str, str, int], float]:
+        """By arm, item and the turn's index, wherever there is both a reply and a reference."""
+        return {
+            (arm, item_id, index): score
+            for arm, by_item in self.replies.transcripts.items()
+            for item_id, transcript in by_item.items()
+            for index, score in _scores(transcript)
+        }
+
+    def surprises(self, arm: str) -> Iterator[Surprise]:
+        for item_id, keys in self.record.references.get(arm, {}).items():
+            for turn, key in zip(self.replies.items[item_id].turns, keys, strict=False):
+                result = self.results[key]
+                bits = -result.logprobs[0] / math.log(2) if isinstance(result, Likelihoods) else None
+                yield Surprise(self.replies.units[item_id], bits, len((turn.reference or "").encode()))
+
+    def rows(self) -> Iterator[dict[str, object]]:
+        """For outputs.jsonl: the replies' rows, each with its score."""
+        by_turn: dict[tuple[object, ...], float] = {
+            (arm, item_id, index + 1): score for (arm, item_id, index), score in self.scores.items()
+        }
+        for row in self.replies.rows():
+            yield row | {"reference_score": by_turn.get((row["arm"], row["id"], row["turn"]))}
+
+
+def _scores(transcript: Transcript) -> Iterator[tuple[int, float]]:
+    for index, reply in enumerate(transcript.replies):
+        if reference := transcript.item.turns[index].reference:
+            yield index, reference_score(reply.text, reference, transcript.inspections[index].flags)

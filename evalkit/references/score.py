@@ -1,0 +1,38 @@
+"""How close one reply is to its reference. Nothing here is fitted to anybody's votes."""
+
+from collections.abc import Collection
+from functools import cache
+from typing import TYPE_CHECKING
+
+import regex
+
+from evalkit.text import fold
+
+if TYPE_CHECKING:
+    from sacrebleu.metrics.chrf import CHRF
+
+# Covering the reference counts for more than keeping to it, because a good reply may say more.
+_BETA = 3
+# Not `corrupt`: a reply with one stray letter is still an answer.
+_NO_ANSWER = frozenset({"loop", "echo", "same_reply", "empty", "wrong_language"})
+_NO_ANSWER_FACTOR = 0.1
+_PUNCTUATION = regex.compile(r"\p{P}+")
+
+
+def reference_score(reply: str, reference: str, flags: Collection[str]) -> float:
+    """From 0 to 1."""
+    # A reference such as "?" has nothing else to compare.
+    tidy = _without_punctuation if _without_punctuation(reference).strip() else fold
+    overlap = _chrf().sentence_score(tidy(reply), [tidy(reference)]).score / 100
+    return round(overlap if _NO_ANSWER.isdisjoint(flags) else overlap * _NO_ANSWER_FACTOR, 10)
+
+
+def _without_punctuation(text: str) -> str:
+    return _PUNCTUATION.sub("", fold(text))
+
+
+@cache
+def _chrf() -> "CHRF":
+    from sacrebleu.metrics.chrf import CHRF
+
+    return CHRF(beta=_BETA)
