@@ -23,7 +23,7 @@ def reference_score(reply: str, reference: str, flags: Collection[str]) -> float
     """From 0 to 1."""
     # A reference such as "?" has nothing else to compare.
     tidy = _without_punctuation if _without_punctuation(reference).strip() else fold
-    overlap = _chrf().sentence_score(tidy(reply), [tidy(reference)]).score / 100
+    overlap: float = _chrf().sentence_score(tidy(reply), [tidy(reference)]).score / 100
     return round(overlap if _NO_ANSWER.isdisjoint(flags) else overlap * _NO_ANSWER_FACTOR, 10)
 
 
