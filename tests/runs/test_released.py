@@ -100,6 +100,10 @@ def released(tmp_path_factory):
     return command
 
 
+def with_later_columns(released_outputs):
+    return [row | {"reference_score": None} for row in released_outputs]
+
+
 def results_stored():
     return sum("key" in row for row in rows("results/store.jsonl"))
 
@@ -121,14 +125,14 @@ def test_a_run_on_the_first_releases_store_asks_for_nothing_again(released, serv
     gate = ("gate", "hf:tuned", f"gguf:{llama_gguf}", "--limit", "6", "--max-tokens", "2", "--max-kl", "9")
     released("run", "study.yaml")
     released(*gate)
-    before, outputs, server.calls = results_stored(), read("results/study/outputs.jsonl"), []
+    before, outputs, server.calls = results_stored(), with_later_columns(rows("results/study/outputs.jsonl")), []
 
     cli("report", "study.yaml")
     cli("run", "study.yaml")
     write("tuned/metrics.json", '{"loss": 1}')
     cli("run", "study.yaml")
     cli(*gate)
-    assert (server.calls, results_stored(), read("results/study/outputs.jsonl")) == ([], before, outputs)
+    assert (server.calls, results_stored(), rows("results/study/outputs.jsonl")) == ([], before, outputs)
 
 
 def test_what_the_first_release_stored_wrongly_is_mended_on_reading(released, server):
@@ -150,14 +154,14 @@ def test_what_the_first_release_stored_wrongly_is_mended_on_reading(released, se
 def test_the_first_releases_runs_keep_their_own_results_in_joined_stores(released, server):
     served_study(server, name="here")
     released("run", "study.yaml")
-    first, outputs = read("results/store.jsonl"), read("results/here/outputs.jsonl")
+    first, outputs = read("results/store.jsonl"), with_later_columns(rows("results/here/outputs.jsonl"))
     shutil.rmtree("results")
     server.arm = lambda model, messages: "Something else."
     served_study(server, name="there")
     released("run", "study.yaml")
     write("results/store.jsonl", first + read("results/store.jsonl"))
     assert cli_json("report", "here")["sets"]["single"]["pairs"][0]["wins"] == 8
-    assert read("results/here/outputs.jsonl") == outputs
+    assert rows("results/here/outputs.jsonl") == outputs
 
 
 @pytest.mark.parametrize("version_1", [True, False])
