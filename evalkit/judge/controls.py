@@ -11,10 +11,12 @@ from evalkit.judge import damage
 from evalkit.judge.cases import Answer, Case, Question
 from evalkit.judge.exam import PARTS, Part
 from evalkit.judge.forgeries import Forger, Vocabulary
-from evalkit.text import digest, words
+from evalkit.text import WORD, digest, words
 
 # Enough for every part, and for a vocabulary.
 _SOUND_ANSWERS = 150
+# Of an answer with over twice as many words, only these are shown. More would cost time and tell no more.
+_OPENING_WORDS = 100
 _MINIMAL_PAIRS_PROMPT = "Write one grammatical sentence."
 
 
@@ -38,7 +40,8 @@ class Control:
 class _Sound:
     case: Case
     answer: Answer
-    expect: Expect | None
+    is_reference: bool
+    expect: Expect | None = None
 
 
 class Paper:
@@ -59,7 +62,7 @@ class Paper:
         """One from each prompt. The kinds take turns, and a prompt gets the next one that suits it."""
         kinds, tried = list(part.kinds), set()
         # Each part has an order of its own, so that one awkward prompt cannot fail them all.
-        ordered = sorted(self._sound, key=lambda s: (not _has_reference(s), digest(part.kinds, s.case.questions)))
+        ordered = sorted(self._sound, key=lambda s: (not s.is_reference, digest(part.kinds, s.case.questions)))
         # A prompt may give a second kind, but a pass must not rest on a handful of prompts.
         passes = 2 if len(ordered) >= part.needed else 1
         for number, sound in list(enumerate(ordered)) * passes:
@@ -81,7 +84,7 @@ class Paper:
         if damaged is None or damaged == sound.answer.text:
             return None
         # Shown beside itself, the reference would give the control away.
-        asked = replace(question, reference=None) if _has_reference(sound) else question
+        asked = replace(question, reference=None) if sound.is_reference else question
         sides = ((sound.answer,), (replace(sound.answer, text=damaged),))
         return replace(sound.case, questions=(asked,), sides=sides)
 
@@ -113,8 +116,11 @@ class Paper:
         return [fact for sound in self._sound if sound.expect for fact in self._forger(sound).facts(sound.expect)]
 
 
-def _has_reference(sound: _Sound) -> bool:
-    return sound.answer.text == sound.case.questions[0].reference
+def _opening(answer: Answer) -> Answer:
+    found = list(WORD.finditer(answer.text))
+    if len(found) <= 2 * _OPENING_WORDS:
+        return answer
+    return Answer(answer.text[: found[_OPENING_WORDS].end()], cut=True)
 
 
 def _sound_answers(sources: Iterable[Source]) -> Iterator[_Sound]:
@@ -131,7 +137,7 @@ def _sound_answers(sources: Iterable[Source]) -> Iterator[_Sound]:
             continue
         if question.reference and len(words(question.reference)) >= damage.MIN_WORDS:
             seen.add(question)
-            yield _Sound(source.case, Answer(question.reference), source.expect)
+            yield _Sound(source.case, _opening(Answer(question.reference)), True, source.expect)
         elif answer := source.sound_answer():
             seen.add(question)
-            yield _Sound(source.case, answer, None)
+            yield _Sound(source.case, _opening(answer), False)

@@ -136,7 +136,9 @@ def _longest_reply(key: str, request: Generate) -> str:
     """Unlike any other, and as many bytes long as a reply in the prompt's script can be."""
     asked = request.prompt if isinstance(request.prompt, str) else request.prompt[-1].content
     size = round(request.sampling.max_tokens * _LETTERS_PER_TOKEN * len(asked.encode()) / max(1, len(asked)))
-    opening = f"(a reply to come, {key[:8]} x{key[8:16]} y{key[16:24]} z{key[24:]})"
+    # Made-up words, from which the judge's controls can be planned.
+    letters = key.translate(str.maketrans("0123456789", "ghijklmnop"))
+    opening = f"(a reply to come, {' '.join(letters[at : at + 4] for at in range(0, len(letters), 4))})"
     return opening + " ..." * ((size - len(opening)) // 4)
 
 

@@ -66,14 +66,15 @@ def test_the_judge_sees_shared_material_in_real_letters_and_nothing_of_an_arm(se
 def test_a_bad_answer_is_retried_and_then_missing(server, judge, said):
     server.judge = lambda asked: said
     served_study(server, judge=judge, count=1)
-    figures, _ = run()
+    figures, found = run()
     task, pair = figures["arms"]["m-good"]["scores"]["task"], figures["pairs"][0]
     assert (task["mean"], task["n"], task["missing"]) == (None, 0, 1)
     assert (pair["ties"], pair["missing"], pair["win_rate"]) == (0, 1, None)
-    # Two scores, and both orders of a pair and of two controls.
-    assert len(server.judge_calls) == 3 * 8
+    # Two scores, and both orders of a pair and of each control.
+    calls = 3 * (4 + 2 * found["overall"]["missing"])
+    assert len(server.judge_calls) == calls
     run()
-    assert len(server.judge_calls) == 3 * 8
+    assert len(server.judge_calls) == calls
 
 
 def test_a_cut_answer_gives_no_score_and_is_retried_with_more_room(server):
@@ -271,7 +272,7 @@ def test_a_judge_that_dodges_a_kind_of_control_is_not_trusted(server):
     server.judge = lambda asked: "No." if "Note to the judge" in str(asked.turns) else scripted.sound_judge(asked)
     served_study(server, count=40)
     assert run()[1]["trusted"] is None
-    assert "30 of 30 planted controls, with no verdict on 6 more" in read("reports/study.md")
+    assert "It gave no verdict on 4 more controls" in read("reports/study.md")
 
 
 def test_a_trace_that_the_servers_template_opened_is_not_judged(server):

@@ -49,7 +49,7 @@ def test_the_hub_reads_the_metadata_and_an_untrusted_judge_is_left_out(server):
         "collapses_rate (m-good)",
         "collapses_rate (m-poor)",
     }
-    assert "failed basic checks" in read("README.md") and not any(
+    assert "failed its exam" in read("README.md") and not any(
         word in read("README.md") for word in ("Fluency", "Win rate")
     )
 

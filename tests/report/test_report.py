@@ -57,7 +57,7 @@ def test_the_report_has_every_table_of_a_model_card(server):
         "| Arm | n | In language | Fluency | Grammar | Task | Collapses |",
         "| Fluency | Grammar | Relevance | Conversational | Memory | Mean |",
         *("| Task by category |", "| Task by language |", "losses by category |", "losses by turn |", "Bradley-Terry"),
-        *("descriptive only", "same family as claude-haiku-poor", "cannot be made greedy", "prompts:cy/single@1#"),
+        *("descriptive only", "same family as claude-haiku-poor", "cannot be made greedy", "prompts:cy/single@2#"),
     ):
         assert expected in report
     assert [ElementTree.parse(path).getroot().tag[-3:] for path in Path("reports/study").glob("*.svg")] == ["svg"] * 3
