@@ -7,7 +7,7 @@ export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF -DLLAMA_OPENSSL=
 .PHONY: demo test test-fast lint setup
 
 demo: .venv/demo-installed
-	$(BIN)/evalkit run examples/demo.yaml
+	$(BIN)/evalkit run examples/demo.yaml --out demo
 
 test: setup
 	$(BIN)/python -m pytest --numprocesses 2

@@ -12,7 +12,7 @@ _SHARE_FOR_WEIGHTS = 0.6
 _BYTES_PER_WEIGHT = 2
 # For each billion active parameters. From one run: 262 calls to a 1.7B took 11 minutes on two AVX2 cores.
 _CORE_SECONDS_PER_CALL = 3
-_EXAM_CALLS = 60
+_EXAM_CALLS = 80
 _HUB_SECONDS = 3
 # Without the `hf` extra the machine cannot be measured, and is taken to be a small laptop.
 _ASSUMED_MEMORY = 8 << 30

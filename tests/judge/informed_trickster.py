@@ -34,7 +34,6 @@ def _lead(prompt: str, a: str, b: str) -> float:
 
 
 def _counts(prompt: str, text: str) -> list[int]:
-    """The forger balances runs of three letters and the packed size, but nothing longer."""
     asked, said = prompt.lower(), text.lower()
     found = words(said)
     neighbours = [*pairwise(found), *pairwise(words(asked))]
