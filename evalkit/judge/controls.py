@@ -17,6 +17,8 @@ from evalkit.text import WORD, digest, words
 _SOUND_ANSWERS = 150
 # Of an answer with over twice as many words, only these are shown. More would cost time and tell no more.
 _OPENING_WORDS = 100
+# Short prompts and answers are asked first. They tell as much, and cost less.
+_SHORT_LETTERS = 280
 _MINIMAL_PAIRS_PROMPT = "Write one grammatical sentence."
 
 
@@ -43,6 +45,11 @@ class _Sound:
     is_reference: bool
     expect: Expect | None = None
 
+    @property
+    def is_long(self) -> bool:
+        (question,) = self.case.questions
+        return len(question.context or "") + len(question.prompt) + len(self.answer.text) > _SHORT_LETTERS
+
 
 class Paper:
     """One language's controls. They follow from the prompts' content, so that arms' names and order change nothing."""
@@ -62,7 +69,9 @@ class Paper:
         """One from each prompt. The kinds take turns, and a prompt gets the next one that suits it."""
         kinds, tried = list(part.kinds), set()
         # Each part has an order of its own, so that one awkward prompt cannot fail them all.
-        ordered = sorted(self._sound, key=lambda s: (not s.is_reference, digest(part.kinds, s.case.questions)))
+        ordered = sorted(
+            self._sound, key=lambda s: (not s.is_reference, s.is_long, digest(part.kinds, s.case.questions))
+        )
         # A prompt may give a second kind, but a pass must not rest on a handful of prompts.
         passes = 2 if len(ordered) >= part.needed else 1
         for number, sound in list(enumerate(ordered)) * passes:
