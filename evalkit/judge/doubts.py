@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 from evalkit.judge.exam import Grade, languages_of
 from evalkit.judge.judgements import SetJudgements
 from evalkit.replies.transcript import Transcript
-from evalkit.stats.intervals import ALPHA
-from evalkit.stats.pairs import cautious_sign_test
 from evalkit.stats.tallies import PairResult, by_unit, tally
 
 # A reply is notably longer than another from this ratio on.
@@ -58,5 +56,4 @@ def _lead_holds(judged: SetJudgements, result: PairResult, counts: Callable[[str
     """Over the items that count."""
     units = judged.replies.units
     found = tally(by_unit((units[i], judged.played((result.a, result.b), i)) for i in units if counts(i)))
-    leader = result.a if found.wins > found.losses else result.b
-    return leader == result.winner and cautious_sign_test(found.wins, found.losses, found.missing) <= ALPHA
+    return result.lead_holds_in(found)

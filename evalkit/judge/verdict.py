@@ -11,7 +11,7 @@ from evalkit.judge.standing import Passed, Standing
 from evalkit.language.codes import language_name
 from evalkit.render.numbers import and_missing, causes, interval, number, p_value, plural, record
 from evalkit.replies.figures import ReplyFigures
-from evalkit.stats.intervals import ALPHA, Estimate
+from evalkit.stats.intervals import Estimate
 from evalkit.stats.pairs import PLANNED_SHARE
 
 # With more pairs than this, those that cannot be told apart share one sentence.
@@ -110,7 +110,7 @@ def _win(pair: JudgedPair, unit: str, judged: JudgedFigures, provisional: bool) 
         sentence += f" In the exploratory scores it leads on {', '.join(leads)}."
     if (longer := pair.longer_won).low is not None and longer.low > 0.5:
         sentence += f" Length may have helped: the longer reply won {number(longer.mean, '.0%')} of the decided pairs."
-    if not _holds_without_cut_replies(pair):
+    if pair.uncut and not pair.lead_holds_in(pair.uncut):
         sentence += (
             f" Cut replies could explain this: without the {pair.cut} pairs that have one, the lead is unproven."
         )
@@ -132,13 +132,6 @@ def _leads(pair: JudgedPair, judged: JudgedFigures) -> Iterator[str]:
         scored = all(judged.arms[arm].scores[difference.measure].mostly_there for arm in (pair.a, pair.b))
         if scored and lead.low is not None and lead.low > 0:
             yield f"{difference.measure} ({number(lead.mean, '+.1f')})"
-
-
-def _holds_without_cut_replies(pair: JudgedPair) -> bool:
-    if (uncut := pair.uncut) is None:
-        return True
-    leader = pair.a if uncut.wins > uncut.losses else pair.b
-    return uncut.p is not None and uncut.p <= ALPHA and leader == pair.winner
 
 
 def advice(sets: Iterable[JudgedFigures]) -> Iterator[str]:

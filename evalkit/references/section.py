@@ -8,8 +8,7 @@ from evalkit.render.markdown import Table, Verbatim, blocks, section
 from evalkit.render.numbers import NONE, and_missing, p_value, plural, record, score
 from evalkit.render.pair_tables import pair_checks, pair_columns
 from evalkit.replies.figures import ReplyFigures
-from evalkit.stats.intervals import ALPHA
-from evalkit.stats.tallies import PairResult, Tally
+from evalkit.stats.tallies import PairResult
 from evalkit.study import authors
 
 # With more pairs than this, those without a winner share one sentence.
@@ -55,14 +54,10 @@ def _win(pair: ReferencePair, whose: str, unit: str) -> str:
 def _doubts(pair: ReferencePair, judges_winner: str | None) -> Iterator[str]:
     if judges_winner not in (None, pair.winner):
         yield f"The judge and the references disagree: the judge prefers {judges_winner}. Read some replies."
-    if pair.uncut and not _proves_lead(pair, pair.uncut):
+    if pair.uncut and not pair.lead_holds_in(pair.uncut):
         yield f"Cut replies could explain this: without the {pair.cut} pairs that have one, the lead is unproven."
-    if (pair.longer_won.low or 0) > 0.5 and not _proves_lead(pair, pair.leader_no_longer):
+    if (pair.longer_won.low or 0) > 0.5 and not pair.lead_holds_in(pair.leader_no_longer):
         yield f"Length could explain this: the lead is unproven where {pair.winner} did not write more."
-
-
-def _proves_lead(pair: ReferencePair, part: Tally) -> bool:
-    return part.p is not None and part.p <= ALPHA and (part.wins > part.losses) == (pair.winner == pair.a)
 
 
 def tables(figures: ReferenceFigures) -> Verbatim:

@@ -77,6 +77,11 @@ class PairResult(Tally, _Names):
     smallest_detectable: float | None
     n_for_new_study: int | None
 
+    def lead_holds_in(self, part: Tally) -> bool:
+        """Whether that part of the units proves the winner's lead by itself."""
+        leader = self.a if part.wins > part.losses else self.b
+        return leader == self.winner and cautious_sign_test(part.wins, part.losses, part.missing) <= ALPHA
+
 
 @dataclass(frozen=True)
 class Rating:
