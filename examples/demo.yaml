@@ -1,15 +1,20 @@
-# What `make demo` runs: a few prompts and short replies, so that it finishes on two cores with no key.
+# What `make demo` runs: is a fine-tune better than its base? Few prompts and short replies, for two cores and no key.
 name: demo
 arms:
-  135M: hf:HuggingFaceTB/SmolLM2-135M-Instruct
-  360M: hf:HuggingFaceTB/SmolLM2-360M-Instruct
-judge: hf:HuggingFaceTB/SmolLM2-1.7B-Instruct
+  tuned: hf:HuggingFaceTB/SmolLM2-135M-Instruct
+  base: {model: "hf:HuggingFaceTB/SmolLM2-135M", template: alpaca}
+judge: {model: "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", dtype: bfloat16}
+skip_unfit_judge: true
+scores: false
+batch_size: 8
 sets:
   single:
     prompts: en/single
-    limit: 12
-    settings: {max_tokens: 64}
+    lang: en
+    only_lang: true
+    limit: 16
+    settings: {max_tokens: 48}
   chat:
     prompts: en/chat
     limit: 1
-    settings: {temperature: 0.3, top_p: 0.9, min_p: 0.05, repeat_penalty: 1.05, seed: 1, max_tokens: 32}
+    settings: {temperature: 0.3, top_p: 0.9, min_p: 0.05, repeat_penalty: 1.05, seed: 1, max_tokens: 16}
