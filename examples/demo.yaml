@@ -6,7 +6,8 @@ arms:
 judge: {model: "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", dtype: bfloat16}
 skip_unfit_judge: true
 scores: false
-batch_size: 8
+# The judge's cache grows with this.
+batch_size: 3
 sets:
   single:
     prompts: en/single
