@@ -14,17 +14,19 @@ ATTEMPTS = 3
 
 
 def ask_panel(
-    runner: Runner, judges: Sequence[Model], stage: str, cases: Mapping[Hashable, Case]
+    runner: Runner, judges: Sequence[Model], stages: Mapping[str, Mapping[Hashable, Case]]
 ) -> tuple[dict[Hashable, BothOrders], dict[str, Result | None]]:
     """The keys of each case's results, and the results by key.
 
     A case with one side has no second order, and identical sides need no call.
     """
-    tasks = [_task(stage, judge, cases) for judge in judges]
-    outcomes = runner.run(tasks)
-    keys: dict[Hashable, BothOrders] = {label: [([], []) for _ in judges] for label in cases}
+    tasks = [(n, _task(stage, judge, cases)) for stage, cases in stages.items() for n, judge in enumerate(judges)]
+    outcomes = runner.run([task for _, task in tasks])
+    keys: dict[Hashable, BothOrders] = {
+        label: [([], []) for _ in judges] for cases in stages.values() for label in cases
+    }
     results = {}
-    for number, task in enumerate(tasks):
+    for number, task in tasks:
         for (label, order, _), done in outcomes[task].items():
             keys[label][number][order].append(done.key)
             results[done.key] = done.result

@@ -30,18 +30,22 @@ def judge_replies(
     if not judges:
         return {name: JudgeRecord() for name in transcripts}, []
     mask = Mask(study.spec.mask)
+    sets = {name: _set_cases(study, name, by_arm, mask) for name, by_arm in transcripts.items()}
+    skips = study.spec.skip_unfit_judge
     # A lone local judge loads once. Several would not fit in memory together.
     with judges[0].backend.kept_loaded() if len(judges) == 1 else nullcontext():
-        controls, grades = sit_exam(runner, judges, study, transcripts, mask)
-        sets = {
-            name: _set_cases(study, name, by_arm, mask)
-            for name, by_arm in transcripts.items()
-            if not (study.spec.skip_unfit_judge and trust_in(study.sets[name].items, grades) is False)
-        }
-        cases: dict[Hashable, Case] = {(name, *at): case for name in sets for at, case in sets[name].cases.items()}
-        keys, _ = ask_panel(runner, judges, "judge", cases)
+        controls, grades = sit_exam(runner, judges, study, transcripts, mask, beside={} if skips else _cases(sets))
+        if skips:
+            sets = {
+                name: found for name, found in sets.items() if trust_in(study.sets[name].items, grades) is not False
+            }
+        keys, _ = ask_panel(runner, judges, {"judge": _cases(sets)})
     skipped = JudgeRecord(skipped=True)
     return {name: _record(name, sets[name], keys) if name in sets else skipped for name in transcripts}, controls
+
+
+def _cases(sets: Mapping[str, _SetCases]) -> dict[Hashable, Case]:
+    return {(name, *place): case for name, found in sets.items() for place, case in found.cases.items()}
 
 
 def _set_cases(study: Study, name: str, by_arm: dict[str, ArmTranscripts], mask: Mask) -> _SetCases:

@@ -8,8 +8,6 @@ from evalkit.stats.pairs import LOSS, WIN
 from evalkit.study.prompts import Item
 
 UNSTATED = "unstated"
-# How many of a part's controls are asked at once.
-ROUND = 4
 # A set has the standing of the languages that make up this share of it.
 MOSTLY = 0.75
 
@@ -38,7 +36,8 @@ class Part:
         return False if self._passes_lacking(passed for passed in own if passed is not None) is None else None
 
     def to_ask(self, marks: Marks) -> int:
-        return min(ROUND, self._passes_lacking(bool(passed) for kind, passed in marks if kind in self.kinds) or 0)
+        """How many more it takes, if all are passed."""
+        return self._passes_lacking(bool(passed) for kind, passed in marks if kind in self.kinds) or 0
 
     def _passes_lacking(self, results: Iterable[bool]) -> int | None:
         """None once it is failed."""

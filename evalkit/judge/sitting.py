@@ -1,17 +1,17 @@
 """A judge sits its exam in each of the study's languages, round by round."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from evalkit.calls import Failure
 from evalkit.judge.asking import ask_panel
 from evalkit.judge.blinding import empty_case, masked
-from evalkit.judge.cases import Answer
+from evalkit.judge.cases import Answer, Case
 from evalkit.judge.controls import Control, Paper, Source
 from evalkit.judge.damage import MIN_WORDS
-from evalkit.judge.exam import PARTS, REQUIRED, SENSE, UNSTATED, Grade, Marks, grade, languages_of, passes
+from evalkit.judge.exam import PARTS, SENSE, UNSTATED, Grade, Marks, Part, grade, languages_of, passes
 from evalkit.judge.judgements import read_contest
 from evalkit.judge.masking import Mask
 from evalkit.judge.record import ControlRecord
@@ -22,18 +22,31 @@ from evalkit.runner.runner import Runner
 from evalkit.study.spec import Study
 from evalkit.text import digest, words
 
+# How many of a part's controls are asked at once.
+_ROUND = 4
+
 
 def sit_exam(
-    runner: Runner, judges: Sequence[Model], study: Study, transcripts: Transcripts, mask: Mask
+    runner: Runner,
+    judges: Sequence[Model],
+    study: Study,
+    transcripts: Transcripts,
+    mask: Mask,
+    beside: Mapping[Hashable, Case],
 ) -> tuple[list[ControlRecord], dict[str, Grade]]:
-    """The controls that were asked, and the panel's grade in each language."""
+    """The controls that were asked, and the panel's grade in each language.
+
+    A batched judge gets the cases `beside` with its first round, to spare it another wait.
+    """
     papers = _papers(study, transcripts, mask)
     marks: dict[str, list[tuple[str, bool | None]]] = {lang: [] for lang in papers}
     records = []
-    # A batch can take a day, so it gets the whole exam at once.
-    at_once = any(is_batched(judge.spec) for judge in judges)
-    while due := [(lang, c) for lang, paper in papers.items() for c in _next_round(paper, marks[lang], at_once)]:
-        keys, results = ask_panel(runner, judges, "controls", {n: control.case for n, (_, control) in enumerate(due)})
+    batched = any(is_batched(judge.spec) for judge in judges)
+    next_round = _next_batch if batched else _next_round
+    while due := [(lang, control) for lang, paper in papers.items() for control in next_round(paper, marks[lang])]:
+        controls: dict[Hashable, Case] = {number: control.case for number, (_, control) in enumerate(due)}
+        stages = {"controls": controls, "judge": beside} if batched and not records else {"controls": controls}
+        keys, results = ask_panel(runner, judges, stages)
         known = {key: result or Failure("the run stopped") for key, result in results.items()}
         for number, (lang, control) in enumerate(due):
             outcome = read_contest(known, keys[number], differing=[1], turns=1).outcome
@@ -47,13 +60,17 @@ def sit_exam(
     return records, {lang: grade(found) for lang, found in marks.items()}
 
 
-def _next_round(paper: Paper, marks: Marks, at_once: bool) -> list[Control]:
-    if at_once:
-        return [control for part in PARTS for control in paper.take(part, part.size)]
-    if any(part.result(marks) is False for part in REQUIRED):
-        return []
-    first = paper.take(SENSE, SENSE.to_ask(marks))
-    return first or [control for part in PARTS for control in paper.take(part, part.to_ask(marks))]
+def _next_round(paper: Paper, marks: Marks) -> list[Control]:
+    def take(part: Part) -> list[Control]:
+        return paper.take(part, min(_ROUND, part.to_ask(marks)))
+
+    return [] if grade(marks).trusted is False else take(SENSE) or [control for part in PARTS for control in take(part)]
+
+
+def _next_batch(paper: Paper, marks: Marks) -> list[Control]:
+    """A batch can take a day. The first holds what a faultless judge needs, and the second all that is still open."""
+    undecided = [part for part in PARTS if part.to_ask(marks) and grade(marks).trusted is not False]
+    return [control for part in undecided for control in paper.take(part, part.size if marks else part.needed)]
 
 
 def _papers(study: Study, transcripts: Transcripts, mask: Mask) -> dict[str, Paper]:

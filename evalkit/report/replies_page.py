@@ -65,7 +65,8 @@ def _parts(text: str, found: Sequence[Finding]) -> Iterator[tuple[str, str]]:
     """The text in pieces, each with its flag. Cut here, because JavaScript counts characters differently."""
     done = 0
     for finding in sorted(found, key=lambda finding: (finding.start, finding.end)):
-        if finding.flag != "truncated" and finding.end > done:
+        # These two say nothing of any one place, and a mark for them would hide the others.
+        if finding.flag not in ("truncated", "same_reply") and finding.end > done:
             start = max(done, finding.start)
             yield from [(text[done:start], ""), (text[start : finding.end], finding.flag)]
             done = finding.end

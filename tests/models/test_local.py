@@ -34,4 +34,4 @@ def test_a_local_judge_always_gives_a_reading(arm):
         figures["pairs"][0]["n"],
         figures["arms"]["a"]["scores"]["task"]["n"],
         summary["judge"]["overall"]["n"],
-    ) == (3, 3, 6)
+    ) == (3, 3, 12)

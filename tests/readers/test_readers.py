@@ -128,10 +128,11 @@ def test_other_benchmarks_files_run_as_they_are(asked, answered):
 
 @PROPERTY
 @given(
-    st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r\0")), min_size=1, max_size=4),
+    st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r\0<")), min_size=1, max_size=4),
     st.sampled_from(",;\t"),
 )
 def test_any_reply_survives_any_format(texts, delimiter):
+    """Without "<", since a trace or a last end token is taken off on purpose."""
     listed = [{"id": f"r{n}", "text": text} for n, text in enumerate(texts)]
     writer = csv.DictWriter(table := io.StringIO(), ["id", "text"], delimiter=delimiter)
     writer.writeheader(), writer.writerows(listed)

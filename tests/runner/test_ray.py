@@ -63,7 +63,9 @@ def test_ray_gives_the_same_outputs_even_when_a_worker_dies(llama, qwen, tmp_pat
     write("loads", "")
     assert "worker died" in isolated("run", "s.yaml", KILL_ONE="1").stderr
     assert read("results/s/outputs.jsonl") == read("here/results/s/outputs.jsonl")
-    assert Counter(Counter(row["key"] for row in rows("results/store.jsonl") if "key" in row).values()) == {1: 2 * 74}
+    assert Counter(Counter(row["key"] for row in rows("results/store.jsonl") if "key" in row).values()) == {
+        1: 2 * (74 + 60)
+    }
     assert len(set(read("loads").split())) >= 2
 
 

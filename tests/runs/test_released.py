@@ -132,7 +132,10 @@ def test_a_run_on_the_first_releases_store_asks_for_nothing_again(released, serv
     write("tuned/metrics.json", '{"loss": 1}')
     cli("run", "study.yaml")
     cli(*gate)
-    assert (server.calls, results_stored(), rows("results/study/outputs.jsonl")) == ([], before, outputs)
+    # Only the judge is asked anything, and only the controls of its exam, which that release did not have.
+    controls = cli_json("report", "study.yaml")["judge"]["overall"]["n"]
+    assert server.calls == server.judge_calls and len(server.calls) <= 2 * controls
+    assert (results_stored() - len(server.calls), rows("results/study/outputs.jsonl")) == (before, outputs)
 
 
 def test_what_the_first_release_stored_wrongly_is_mended_on_reading(released, server):

@@ -59,7 +59,7 @@ def test_only_the_keyless_judge_goes_without_scores(monkeypatch, command, key):
     said = cli(command, *(files() if command == "compare" else ())).stderr
     study = yaml.safe_load(read("study.yaml"))
     assert study["skip_unfit_judge"] is True and study.get("scores", True) is bool(key)
-    time = "4 minutes for about 100 calls" if command == "compare" else "11 minutes for about 260 calls"
+    time = "5 minutes for about 120 calls" if command == "compare" else "12 minutes for about 280 calls"
     assert (f"very roughly {time} on 2 cores" in said) == ("3 GB" in said) == (not key)
 
 
