@@ -40,7 +40,7 @@ def sit_exam(
     """
     papers = _papers(study, transcripts, mask)
     marks: dict[str, list[tuple[str, bool | None]]] = {lang: [] for lang in papers}
-    records = []
+    records: list[ControlRecord] = []
     batched = any(is_batched(judge.spec) for judge in judges)
     next_round = _next_batch if batched else _next_round
     while due := [(lang, control) for lang, paper in papers.items() for control in next_round(paper, marks[lang])]:
