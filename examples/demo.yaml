@@ -13,7 +13,7 @@ sets:
     prompts: en/single
     lang: en
     only_lang: true
-    limit: 16
+    limit: 12
     settings: {max_tokens: 48}
   chat:
     prompts: en/chat

@@ -1,10 +1,10 @@
 """A set's figures from its references. Only the prompts and conversations that have one count."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from evalkit.references.record import SetReferences, Surprise
+from evalkit.references.record import Cost, SetReferences
 from evalkit.serialise import INLINE
 from evalkit.stats.figures import mean_of, rounded, unit_means
 from evalkit.stats.intervals import Estimate, ratio
@@ -61,21 +61,16 @@ def _arm(references: SetReferences, arm: str) -> Closeness:
     units = references.replies.units
     scored = [(units[item_id], score) for (whose, item_id, _), score in references.scores.items() if whose == arm]
     values, due = unit_means(scored), len({units[item_id] for item_id in references.due})
-    surprises = list(references.surprises(arm))
-    return Closeness(
-        Measure(mean_of(values.values()), due - len(values)), _bits_per_byte(surprises) if surprises else None
-    )
+    return Closeness(Measure(mean_of(values.values()), due - len(values)), _bits_per_byte(references, arm))
 
 
-def _bits_per_byte(surprises: Sequence[Surprise]) -> Measure:
-    lacking = {one.unit for one in surprises if one.bits is None}
-    bits: dict[str, float] = defaultdict(float)
-    sizes: dict[str, float] = defaultdict(float)
-    for one in surprises:
-        if one.bits is not None and one.unit not in lacking:
-            bits[one.unit] += one.bits
-            sizes[one.unit] += one.size
-    return Measure(rounded(ratio(list(bits.values()), list(sizes.values()), positive=True)), len(lacking))
+def _bits_per_byte(references: SetReferences, arm: str) -> Measure | None:
+    asked, costs = {one.unit for one in references.surprises(arm)}, references.costs(arm).values()
+    return Measure(bits_per_byte(costs), len(asked) - len(costs)) if asked else None
+
+
+def bits_per_byte(costs: Collection[Cost]) -> Estimate:
+    return rounded(ratio([cost.bits for cost in costs], [cost.size for cost in costs], positive=True))
 
 
 def _units(references: SetReferences, pair: Pair, item_ids: Sequence[str]) -> list[Played]:

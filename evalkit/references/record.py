@@ -1,6 +1,7 @@
 """What a run keeps of its references, and reading them back."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +27,18 @@ class Surprise:
     unit: str
     bits: float | None
     size: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one unit's references."""
+
+    bits: float
+    size: int
+
+    @property
+    def per_byte(self) -> float:
+        return self.bits / self.size
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,17 @@ class SetReferences:
                 bits = -result.logprobs[0] / math.log(2) if isinstance(result, Likelihoods) else None
                 yield Surprise(self.replies.units[item_id], bits, len((turn.reference or "").encode()))
 
+    def costs(self, arm: str) -> dict[str, Cost]:
+        """By unit, for those with a result for every reference."""
+        by_unit = defaultdict(list)
+        for surprise in self.surprises(arm):
+            by_unit[surprise.unit].append(surprise)
+        return {
+            unit: Cost(sum(one.bits or 0 for one in found), sum(one.size for one in found))
+            for unit, found in by_unit.items()
+            if all(one.bits is not None for one in found)
+        }
+
     def rows(self) -> Iterator[dict[str, object]]:
         """For outputs.jsonl: the replies' rows, each with its score."""
         by_turn: dict[tuple[object, ...], float] = {
@@ -71,5 +95,5 @@ class SetReferences:
 
 def _scores(transcript: Transcript) -> Iterator[tuple[int, float]]:
     for index, reply in enumerate(transcript.replies):
-        if reference := transcript.item.turns[index].reference:
-            yield index, reference_score(reply.text, reference, transcript.inspections[index].flags)
+        if (turn := transcript.item.turns[index]).reference:
+            yield index, reference_score(reply.text, turn.reference, transcript.inspections[index].flags, turn.message)

@@ -19,12 +19,22 @@ _NO_ANSWER_FACTOR = 0.1
 _PUNCTUATION = regex.compile(r"\p{P}+")
 
 
-def reference_score(reply: str, reference: str, flags: Collection[str]) -> float:
+def reference_score(reply: str, reference: str, flags: Collection[str], prompt: str = "") -> float:
     """From 0 to 1."""
     # A reference such as "?" has nothing else to compare.
     tidy = _without_punctuation if _without_punctuation(reference).strip() else fold
-    overlap: float = _chrf().sentence_score(tidy(reply), [tidy(reference)]).score / 100
+    reply, reference, prompt = tidy(reply), tidy(reference), tidy(prompt)
+    # Anyone can repeat the question's words. But an answer that adds less than was asked may be a choice among them,
+    # a summary or a correction, and there they count.
+    if len(added := _without(prompt, reference)) > len(prompt):
+        reply, reference = _without(prompt, reply), added
+    overlap: float = _chrf().sentence_score(reply, [reference]).score / 100
     return round(overlap if _NO_ANSWER.isdisjoint(flags) else overlap * _NO_ANSWER_FACTOR, 10)
+
+
+def _without(prompt: str, text: str) -> str:
+    asked = set(prompt.split())
+    return " ".join(word for word in text.split() if word not in asked)
 
 
 def _without_punctuation(text: str) -> str:

@@ -126,3 +126,14 @@ def test_bits_per_byte_follow_the_messages_of_generation_in_one_load(llama, monk
         del earlier["sets"]["chat"]["references"]
         store.put("run", "s", earlier)
     assert evalkit.rebuild("s").summary["sets"]["chat"]["arms"]["a"]["reference"] == found | {"bits_per_byte": None}
+
+
+def test_the_questions_own_words_earn_nothing_in_an_open_answer_but_count_in_a_choice():
+    prompt = "Why do volcanoes erupt so violently?"
+    reference = "Volcanoes erupt violently because gas that is trapped in sticky magma expands all at once."
+    restated, answered = "Volcanoes erupt so violently, they do.", "Trapped gas."
+    assert reference_score(restated, reference, []) > reference_score(answered, reference, [])
+    assert reference_score(restated, reference, [], prompt) < reference_score(answered, reference, [], prompt)
+    assert reference_score(reference, reference, [], prompt) == 1
+    choice, right = "Is the capital Cardiff or Swansea?", "I would say it is Cardiff."
+    assert reference_score("I would say it is Swansea.", right, [], choice) < reference_score(right, right, [], choice)
