@@ -75,6 +75,27 @@ def generate_batch(folder, prompts, max_tokens):
     return _converse(_conversations(prompts), answer)
 
 
+def rank_adapters(folder, prompts, max_tokens, batch):
+    """Loads and merges each checkpoint, generates in batches, and gives each one's mean chrF."""
+    from peft import AutoPeftModelForCausalLM
+    from sacrebleu import sentence_chrf
+    from transformers import AutoTokenizer
+
+    rows, scores = json.loads(Path(prompts).read_bytes()), {}
+    for path in Path(folder).glob("checkpoint-*"):
+        tokenizer = AutoTokenizer.from_pretrained(path, padding_side="left")
+        model = AutoPeftModelForCausalLM.from_pretrained(path, dtype="float32").merge_and_unload()
+        replies = []
+        for start in range(0, len(rows), batch):
+            asked = [[{"role": "user", "content": row["instruction"]}] for row in rows[start : start + batch]]
+            inputs = tokenizer.apply_chat_template(asked, add_generation_prompt=True, padding=True, return_tensors="pt")
+            tokens = model.generate(**inputs, max_new_tokens=max_tokens, do_sample=False)
+            replies += tokenizer.batch_decode(tokens[:, inputs.input_ids.shape[1] :], skip_special_tokens=True)
+        total = sum(sentence_chrf(reply, [row["output"]]).score for reply, row in zip(replies, rows, strict=True))
+        scores[path.name] = round(total / len(rows), 1)
+    return scores
+
+
 def _converse(scripts, answer):
     histories = [[] for _ in scripts]
     for turns in zip(*scripts, strict=True):

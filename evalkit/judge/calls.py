@@ -58,7 +58,7 @@ def _set_cases(study: Study, name: str, by_arm: dict[str, ArmTranscripts], mask:
             changed[arm] += sum(a.text != r.text for a, r in zip(side, by_arm[arm][item.id].replies, strict=True))
             if study.spec.scores and any(case.criteria):
                 cases[item.id, (arm,)] = replace(case, sides=(side,))
-        for a, b in study.pairs(list(by_arm)):
+        for a, b in study.pairs_of(name):
             if a in sides and b in sides:
                 cases[item.id, (a, b)] = replace(case, sides=(sides[a], sides[b]))
     return _SetCases(cases, changed)

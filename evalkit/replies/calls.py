@@ -79,8 +79,9 @@ def known_gaps(study: Study, runner: Runner) -> dict[str, dict[str, list[str]]]:
     gaps: dict[str, dict[str, list[str]]] = {}
     for name, entry in study.spec.sets.items():
         for arm in study.arms_of(name):
-            model = runner.open(study.spec.arms[arm], chat=True)
-            if found := model.backend.unmatched(entry.settings.sampling):
+            spec = study.spec.arms[arm]
+            # evalkit applies every setting itself to a model that it loads.
+            if not spec.can.verified and (found := runner.open(spec, True).backend.unmatched(entry.settings.sampling)):
                 gaps.setdefault(name, {})[arm] = found
     return gaps
 

@@ -10,11 +10,11 @@ from evalkit.study.spec import Study
 def study_lessons(study: Study) -> dict[str, Lesson]:
     """By language. All of it is in a run's record, so a report finds what the run found."""
     turns: dict[str, list[Turn]] = defaultdict(list)
-    for _, prompts in sorted(study.sets.items()):
-        for item in prompts.items:
-            for turn in item.turns:
-                if turn.lang:
-                    turns[turn.lang].append(turn)
+    items = [item for _, prompts in sorted(study.sets.items()) for item in prompts.items]
+    for item in (*items, *study.set_aside):
+        for turn in item.turns:
+            if turn.lang:
+                turns[turn.lang].append(turn)
     return {
         lang: Lesson(
             lang,

@@ -71,7 +71,7 @@ class SetReplies:
         self.items = {item.id: item for item in study.sets[name].items}
         self.units = units(study.sets[name].items)
         self.arms = study.arms_of(name)
-        self.pairs = study.pairs(self.arms)
+        self.pairs = study.pairs_of(name)
         lessons = study_lessons(study)
         self.transcripts: dict[str, ArmTranscripts] = {}
         for arm in self.arms:

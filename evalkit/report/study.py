@@ -1,5 +1,6 @@
 """A study's report and its part of a model card."""
 
+from evalkit.checkpoints import section as checkpoints
 from evalkit.judge import section as judge
 from evalkit.judge import verdict as judges_verdict
 from evalkit.references import section as references
@@ -20,6 +21,8 @@ class StudyLayout(Layout):
 
     def conclusions(self) -> list[str]:
         standing, sentences = self.summary.judge, []
+        if training := self.summary.checkpoints:
+            sentences += [checkpoints.choice(training), *checkpoints.findings(training)]
         if standing.models:
             sentences.append(judges_verdict.standing_in_words(standing))
         for name, figures in self.summary.sets.items():
@@ -33,7 +36,11 @@ class StudyLayout(Layout):
 
     def caveats(self) -> list[str]:
         sets = [figures.references for figures in self.summary.sets.values()]
-        return [*caveats(self.summary), *references.caveats(sets)]
+        return [
+            *caveats(self.summary),
+            *references.caveats(sets),
+            *(checkpoints.caveats(self.summary.checkpoints) if self.summary.checkpoints else ()),
+        ]
 
     def report(self, out: OutFolder) -> str:
         return render(
@@ -41,10 +48,20 @@ class StudyLayout(Layout):
             name=self.summary.name,
             verdict=self.verdict(),
             page=self.link_to_replies(out),
-            sets=blocks(*(self._set(out, number, name) for number, name in enumerate(self.summary.sets, 1))),
+            sets=blocks(
+                self._checkpoints(out),
+                *(self._set(out, number, name) for number, name in enumerate(self.summary.sets, 1)),
+            ),
             suites=suites.suites_section(self.summary.suites),
             ending=self.ending(),
         )
+
+    def _checkpoints(self, out: OutFolder) -> Verbatim:
+        figures = self.summary.checkpoints
+        link = self.link_to(out, "checkpoints.svg", checkpoints.plot(figures, self.summary.name) if figures else None)
+        if not (figures and link):
+            return Verbatim("")
+        return blocks(Verbatim(f"![Results by step]({link.source})"), checkpoints.table(figures))
 
     def _set(self, out: OutFolder, number: int, name: str) -> Verbatim:
         figures, judged, standing = self.summary.sets[name], self.run.judgements[name], self.summary.judge

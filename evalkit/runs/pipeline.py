@@ -6,6 +6,8 @@ from importlib.metadata import version
 from typing import Any
 
 from evalkit.calls import Usage
+from evalkit.checkpoints.arms import BASE, find_training
+from evalkit.checkpoints.calls import Choice, Earlier, choose
 from evalkit.errors import InputError
 from evalkit.gate.calls import measure
 from evalkit.gate.record import GateRecord
@@ -41,13 +43,22 @@ def run_study(runner: Runner, study: Study, document: Document) -> Run:
     if not (spec.sets or suite):
         raise InputError(f"{document.path} asks for nothing. Add 'sets' or 'suites'.")
 
+    judges = []
+    for index, judge in enumerate(spec.judge if study.sets else ()):
+        with located(document, ("judge", index)):
+            judges.append(runner.open(judge, chat=True))
+    runner.prefer(last_used(runner.store, spec.name))
+    choice = _choose_checkpoints(runner, study, document)
+    study, spec = choice.study, choice.study.spec
+
     speaking = {arm for name in study.sets for arm in study.arms_of(name)}
+    in_play = {arm: model for arm, model in spec.arms.items() if arm in speaking or arm not in choice.fingerprints}
     arms: dict[str, Model] = {}
     replying: ReplyTasks = {}
     referring: ReferenceTasks = {}
     scoring: SuiteTasks = {}
     tasks: list[Task[Any, Any]] = []
-    for arm, written in spec.arms.items():
+    for arm, written in in_play.items():
         if arm in speaking or (suite and written.can.logits):
             with located(document, ("arms", arm)):
                 model = arms[arm] = runner.open(written, chat=arm in speaking or spec.suites.chat_template)
@@ -57,20 +68,30 @@ def run_study(runner: Runner, study: Study, document: Document) -> Run:
             referring |= for_references
             scoring |= for_suites
             tasks += [*for_replies.values(), *for_references.values(), *for_suites.values()]
-    judges = []
-    for index, judge in enumerate(spec.judge if study.sets else ()):
-        with located(document, ("judge", index)):
-            judges.append(runner.open(judge, chat=True))
-
-    runner.prefer(last_used(runner.store, spec.name))
     # Together, so that each model loads once.
     outcomes = runner.run(tasks)
     transcripts = by_set(study, {place: outcomes[task] for place, task in replying.items()})
-    suites, unknown_words = suite.record(scoring, outcomes), spelling.unknown(transcripts)
+    suites, unknown_words = suite.record(scoring, outcomes, in_play), spelling.unknown(transcripts)
     references = reference_keys(referring, outcomes)
-    return _judge_and_record(
+    run = _judge_and_record(
         runner, study, arms, judges, transcripts, references=references, suites=suites, unknown_words=unknown_words
     )
+    return run.model_copy(update={"checkpoints": choice.record, "arms": choice.fingerprints | run.arms}).public()
+
+
+def _choose_checkpoints(runner: Runner, study: Study, document: Document) -> Choice:
+    with located(document, ("arms",)):
+        training = find_training(study, runner.workspace)
+    if training is None:
+        return Choice(study, None, {})
+    for arm, spec in study.spec.arms.items():
+        if arm not in (training.name, BASE):
+            with located(document, ("arms", arm)):
+                runner.open(spec, chat=bool(study.sets))
+    last = Run.load(runner.store, study.spec.name) if study.spec.name in runner.store.names("run") else None
+    earlier = Earlier(last.study, last.checkpoints, last.arms, last.used) if last and last.checkpoints else None
+    with located(document, ("arms", training.name)):
+        return choose(runner, study, training, earlier)
 
 
 def run_gate(runner: Runner, gate: GateRequest) -> Run:
@@ -79,7 +100,7 @@ def run_gate(runner: Runner, gate: GateRequest) -> Run:
     judges = [runner.open(judge, chat=True) for judge in spec.judge]
     runner.prefer(last_used(runner.store, spec.name))
     transcripts, record = measure(runner, gate, arms)
-    return _judge_and_record(runner, gate.study, arms, judges, transcripts, gate=record)
+    return _judge_and_record(runner, gate.study, arms, judges, transcripts, gate=record).public()
 
 
 def _judge_and_record(
@@ -118,7 +139,7 @@ def _judge_and_record(
         problems=problems,
         used=dict(sorted(runner.used.items())),
         failures={key: failure.message for key, failure in sorted(runner.failures.items())},
-    ).public()
+    )
 
 
 def _spending(runner: Runner) -> Iterator[Spending]:

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from evalkit.calls import Usage
+from evalkit.checkpoints.record import CheckpointsRecord
 from evalkit.errors import InputError, suggest
 from evalkit.frozen import Frozen
 from evalkit.gate.record import GateRecord
@@ -39,6 +40,7 @@ class Run(Frozen):
     controls: list[ControlRecord] = []
     suites: SuiteRecord = SuiteRecord()
     gate: GateRecord | None = None
+    checkpoints: CheckpointsRecord | None = None
     # By language: the replies' words that its dictionary lacks.
     unknown_words: dict[str, list[str]] = {}
     spending: list[Spending] = []
@@ -52,7 +54,7 @@ class Run(Frozen):
 
     def public(self) -> Self:
         """Stores get committed, and all that is published comes from a run's record. So it holds nothing private."""
-        spec = self.study.spec
+        spec, written = self.study.spec, self.study.written
         private = spec.private_locations()
 
         def cleaned(messages: list[str]) -> list[str]:
@@ -67,13 +69,13 @@ class Run(Frozen):
             gate = gate.model_copy(update={"models": models})
         return self.model_copy(
             update={
-                "study": self.study.model_copy(update={"spec": spec.public()}),
+                "study": self.study.model_copy(update={"spec": spec.public(), "written": written and written.public()}),
                 "arms": {arm: public_fingerprint(fingerprint) for arm, fingerprint in self.arms.items()},
                 "judges": list(map(public_fingerprint, self.judges)),
                 "gate": gate,
                 "spending": [spent.model_copy(update={"model": cleaned([spent.model])[0]}) for spent in self.spending],
                 "problems": cleaned(self.problems),
-                "locations": digest(private),
+                "locations": digest((written or spec).private_locations()),
             }
         )
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from evalkit.checkpoints.figures import CheckpointFigures, checkpoint_figures
+from evalkit.checkpoints.record import Screening
 from evalkit.gate.figures import GateFigures, gate_figures
 from evalkit.judge.figures import JudgedFigures, judged_figures
 from evalkit.judge.judgements import SetJudgements
@@ -64,6 +66,7 @@ class Summary:
     suites: SuiteFigures = field(metadata=INLINE)
     judge: Standing
     gate: GateFigures | None
+    checkpoints: CheckpointFigures | None
     cost: Cost
 
 
@@ -95,6 +98,12 @@ class StoredRun:
             trusted = judge.trusted and not judge.can_be_gamed
             gate = gate_figures(run.study, run.gate, self.results, sets, trusted, complete=not problems)
         references = reference_figures(self.references)
+        checkpoints = None
+        if run.checkpoints:
+            confirming = run.checkpoints.set
+            trusted_pairs = judged[confirming].pairs if judged[confirming].trusted else []
+            screening = Screening(run.study, run.checkpoints, self.results)
+            checkpoints = checkpoint_figures(screening, [*trusted_pairs, *references[confirming].pairs])
         return Summary(
             format=FORMAT,
             name=spec.name,
@@ -107,6 +116,7 @@ class StoredRun:
             suites=suite_figures(run.study, run.suites),
             judge=judge,
             gate=gate,
+            checkpoints=checkpoints,
             cost=Cost(total_cost(spending.usd for spending in run.spending), run.spending),
         )
 
@@ -125,6 +135,8 @@ class StoredRun:
     def _arm(self, arm: str) -> ArmSummary:
         spec, fingerprint = self.run.study.spec.arms[arm], self.run.arms[arm]
         options = {name: value for name, value in spec.options.items() if name not in ("api_key_env", "concurrency")}
+        if "{%" in options.get("template", ""):
+            options["template"] = "a Jinja template, written out in the study"
         # What really ran, which a checkpoint or the machine may have chosen.
         options |= {name: fingerprint[name] for name in ("dtype", "quantization") if fingerprint.get(name)}
         short_id = None if spec.engine == "file" else fingerprint["id"][:8]

@@ -53,6 +53,15 @@ def cautious_sign_test(wins: int, losses: int, missing: int) -> float:
     return sign_test(ahead, behind) if ahead > behind else 1.0
 
 
+def mean_is_positive(values: Sequence[float]) -> float:
+    """The p of a one-sided t test."""
+    mean, n = float(np.mean(values)), len(values)
+    if n < 2 or mean <= 0:
+        return 1.0
+    error = float(np.std(values, ddof=1)) / math.sqrt(n)
+    return float(special.stdtr(n - 1, -mean / error)) if error else 0.0
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = [1.0] * len(p_values)
     floor = 0.0

@@ -104,9 +104,7 @@ class Hub:
 def judge_calls(study: Study) -> int:
     """Each turn of each pair in both orders, and the exam."""
     compared = sum(
-        len(study.pairs(study.arms_of(name))) * len(item.turns)
-        for name, prompts in study.sets.items()
-        for item in prompts.items
+        len(study.pairs_of(name)) * len(item.turns) for name, prompts in study.sets.items() for item in prompts.items
     )
     return calls_for(compared)
 

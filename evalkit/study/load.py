@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +22,7 @@ from evalkit.study import authors, builtin
 from evalkit.study.hub import is_on_hub, read_hub_prompts
 from evalkit.study.prompts import balanced, read_prompts
 from evalkit.study.rubric import Criterion, Rubric
-from evalkit.study.spec import AUTO, PromptSet, SetSpec, Settings, Study, StudySpec, Suites
+from evalkit.study.spec import AUTO, Pairs, PromptSet, SetSpec, Settings, Study, StudySpec, Suites
 from evalkit.text import digest
 
 Valid = TypeVar("Valid")
@@ -56,7 +57,10 @@ def changes(document: Document, recorded: Study, locations: str) -> list[str]:
     """The keys in which a study file is not the study that was run. The files that it names may be gone by now."""
     ignored: Any = {"batch_size": True, "arms": {"__all__": LOGISTICS}, "judge": {"__all__": LOGISTICS}}
     spec = _with_suite_language(_spec(document), recorded.sets)
-    now, then = spec.public().model_dump(exclude=ignored), recorded.spec.model_dump(exclude=ignored)
+    now, then = (
+        spec.public().model_dump(exclude=ignored),
+        (recorded.written or recorded.spec).model_dump(exclude=ignored),
+    )
     if changed := [key for key in now if now[key] != then[key]]:
         return changed
     if digest(spec.private_locations()) != locations:
@@ -64,18 +68,15 @@ def changes(document: Document, recorded: Study, locations: str) -> list[str]:
     with suppress(InputError):
         for name, prompts in recorded.sets.items():
             is_file = not (prompts.version or is_on_hub(spec.sets[name].prompts))
-            if is_file and _prompt_set(document, name, spec.sets[name]).items != prompts.items:
+            items = _prompt_set(document, name, spec.sets[name]).items if is_file else prompts.items
+            if tuple(item for item in items if item not in recorded.set_aside) != prompts.items:
                 return ["prompts"]
     return []
 
 
 def load_study(document: Document) -> Study:
     spec = _spec(document)
-    named = [(("sets", name, "arms"), arm) for name, entry in spec.sets.items() for arm in entry.arms]
-    for location, arm in [*named, (("baseline",), spec.baseline)]:
-        if arm is not None and arm not in spec.arms:
-            with located(document, location):
-                raise InputError(f"there is no arm '{arm}'. {suggest(arm, spec.arms)}")
+    _check_arms_named(document, spec)
     for index, judge in enumerate(spec.judge):
         with located(document, ("judge", index)):
             if not judge.can.judge or judge.system:
@@ -89,6 +90,27 @@ def load_study(document: Document) -> Study:
         pairs = {lang: read_minimal_pairs(from_folder(folder, file)) for lang, file in spec.minimal_pairs.items()}
     sets = {name: _prompt_set(document, name, entry) for name, entry in spec.sets.items()}
     return Study(spec=_with_suite_language(spec, sets), sets=sets, samples=samples, minimal_pairs=pairs)
+
+
+def _check_arms_named(document: Document, spec: StudySpec) -> None:
+    def check(location: Location, names: Iterable[str | None], known: Collection[str]) -> None:
+        for arm in names:
+            if arm is not None and arm not in known:
+                with located(document, location):
+                    where = " in this set" if arm in spec.arms else ""
+                    raise InputError(f"there is no arm '{arm}'{where}. {suggest(arm, known)}")
+
+    def check_pairs(location: Location, pairs: Pairs, known: Collection[str]) -> None:
+        check(location, chain(*pairs), known)
+        if len(set(map(frozenset, pairs))) < len(pairs):
+            with located(document, location):
+                raise InputError("a pair is there twice. Its order only says from whose side it is shown.")
+
+    check(("baseline",), [spec.baseline], spec.arms)
+    check_pairs(("pairs",), spec.pairs, spec.arms)
+    for name, entry in spec.sets.items():
+        check(("sets", name, "arms"), entry.arms, spec.arms)
+        check_pairs(("sets", name, "pairs"), entry.pairs, entry.arms or spec.arms)
 
 
 def _with_suite_language(spec: StudySpec, sets: Mapping[str, PromptSet]) -> StudySpec:

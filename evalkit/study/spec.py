@@ -4,7 +4,7 @@ import re
 from itertools import combinations
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from evalkit.calls import Sampling
 from evalkit.frozen import Count, Frozen, OneOrMore, Strings
@@ -27,6 +27,15 @@ Lang = Annotated[str, AfterValidator(language_code)]
 Name = Annotated[str, Field(min_length=1)]
 
 
+def _two_arms(written: Any) -> Any:
+    if not (isinstance(written, list | tuple) and len(written) == 2 and written[0] != written[1]):
+        raise ValueError("each pair is two different arms in brackets, as in pairs: [[v5, v4], [v5, stock]]")
+    return written
+
+
+Pairs = tuple[Annotated[tuple[Name, Name], BeforeValidator(_two_arms)], ...]
+
+
 class Settings(Frozen):
     temperature: float = Field(Sampling.temperature, ge=0, le=5)
     top_p: float = Field(Sampling.top_p, gt=0, le=1)
@@ -47,6 +56,7 @@ class SetSpec(Frozen):
     rubric: str | None = None
     settings: Settings = Settings()
     arms: Strings = ()
+    pairs: Pairs = ()
     limit: Count | None = None
     system: str | None = None
     lang: Lang | None = None
@@ -78,6 +88,8 @@ class StudySpec(Frozen):
     arms: dict[Name, AnyModel] = Field(min_length=1)
     judge: Annotated[tuple[AnyModel, ...], OneOrMore] = ()
     baseline: str | None = None
+    # The only comparisons that are judged and tested, unless a set has its own.
+    pairs: Pairs = ()
     sets: dict[Name, SetSpec] = {}
     suites: Suites = Suites()
     dictionaries: dict[Lang, str] = {}
@@ -141,12 +153,21 @@ class Study(Frozen):
     # By language. The text itself, so that a report needs no file.
     samples: dict[str, tuple[str, ...]] = {}
     minimal_pairs: dict[str, tuple[tuple[str, str], ...]] = {}
+    # Where a training folder has become several arms: the study as it was written,
+    written: StudySpec | None = None
+    # and the prompts that were taken out of a set, to choose a checkpoint on.
+    set_aside: tuple[Item, ...] = ()
 
     def arms_of(self, set_name: str) -> list[str]:
         chosen = self.spec.sets[set_name].arms
         return [arm for arm in self.spec.arms if not chosen or arm in chosen]
 
-    def pairs(self, arms: list[str]) -> list[tuple[str, str]]:
+    def pairs_of(self, set_name: str) -> list[tuple[str, str]]:
+        return self.pairs(self.arms_of(set_name), self.spec.sets[set_name].pairs)
+
+    def pairs(self, arms: list[str], chosen: Pairs = ()) -> list[tuple[str, str]]:
+        if chosen := chosen or self.spec.pairs:
+            return [(a, b) for a, b in chosen if a in arms and b in arms]
         baseline = self.spec.baseline
         if baseline in arms:
             return [(arm, baseline) for arm in arms if arm != baseline]

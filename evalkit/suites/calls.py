@@ -10,6 +10,7 @@ from typing import Protocol
 from evalkit.calls import Failure, Likelihoods, Request, Result, ScoreText
 from evalkit.disk import from_folder
 from evalkit.errors import InputError
+from evalkit.models.spec import ModelSpec
 from evalkit.readers.texts import read_texts
 from evalkit.runner.jobs import Done, Model, Outcomes, Task, once
 from evalkit.study.spec import StudySpec
@@ -19,7 +20,6 @@ from evalkit.suites.record import GroupRecord, Metric, SuiteRecord, TaskRecord
 
 # By task and arm. Each task's jobs are by the number of their request.
 SuiteTasks = dict[tuple[str, str], Task[int, Done]]
-_Results = Mapping[tuple[str, str], Sequence[Result | None]]
 
 
 class Measured(Protocol):
@@ -95,13 +95,13 @@ class Suite:
             tasks[name, arm] = Task("suites", f"{arm} on {name}", model, jobs, len(jobs))
         return tasks
 
-    def record(self, asked: SuiteTasks, outcomes: Outcomes) -> SuiteRecord:
+    def record(self, asked: SuiteTasks, outcomes: Outcomes, arms: Mapping[str, ModelSpec]) -> SuiteRecord:
         results = {place: [done.result for done in outcomes[task].values()] for place, task in asked.items()}
         tasks = {}
         for name, measured in self._measured.items():
-            unscored = {arm: reason for arm in self.spec.arms if (reason := self._why_not(name, arm, results))}
+            unscored = {arm: why for arm, spec in arms.items() if (why := _why_not(spec, results.get((name, arm))))}
             tasks[name] = TaskRecord(
-                metrics={arm: measured.measure(results[name, arm]) for arm in self.spec.arms if arm not in unscored},
+                metrics={arm: measured.measure(results[name, arm]) for arm in arms if arm not in unscored},
                 unscored=unscored,
                 lower_is_better=measured.lower_is_better,
                 num_fewshot=measured.num_fewshot,
@@ -109,14 +109,15 @@ class Suite:
         used = f"lm-eval {version('lm-eval')}" if self.spec.suites.tasks else ""
         return SuiteRecord(tasks=tasks, groups=self._groups, members=self._members, harness=used)
 
-    def _why_not(self, name: str, arm: str, by_task: _Results) -> str | None:
-        if (results := by_task.get((name, arm))) is None:
-            return f"{self.spec.arms[arm].engine}: models give no log-probabilities for a given text"
-        # A figure over the items that happened to finish would not compare with the other arms'.
-        if lacking := [result for result in results if result is None or isinstance(result, Failure)]:
-            cause = next((result.message for result in lacking if result), "the run stopped")
-            return f"{len(lacking)} of {len(results)} requests have no result ({cause})"
-        return None
+
+def _why_not(spec: ModelSpec, results: Sequence[Result | None] | None) -> str | None:
+    if results is None:
+        return f"{spec.engine}: models give no log-probabilities for a given text"
+    # A figure over the items that happened to finish would not compare with the other arms'.
+    if lacking := [result for result in results if result is None or isinstance(result, Failure)]:
+        cause = next((result.message for result in lacking if result), "the run stopped")
+        return f"{len(lacking)} of {len(results)} requests have no result ({cause})"
+    return None
 
 
 def unfinished(record: SuiteRecord, spec: StudySpec) -> Iterator[str]:

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from evalkit.study.prompts import balanced, read_prompts
-from tests.conftest import cli, questions, read, spawn, write
+from tests.conftest import cli, cli_json, questions, read, served_study, spawn, write
 
 
 @pytest.mark.parametrize(
@@ -42,3 +42,27 @@ def test_a_larger_limit_keeps_a_smaller_ones_items_and_stays_balanced():
     items = read_prompts(write("p.jsonl", [{"prompt": "x", "category": "abc"[n // 5]} for n in range(15)]))
     assert [item.category for item in balanced(items, 6)] == list("aabbcc")
     assert all(set(balanced(items, n)) < set(balanced(items, n + 1)) for n in range(1, 15))
+
+
+def test_only_the_chosen_pairs_are_judged_and_other_arms_change_nothing(server):
+    served_study(server, count=12)
+    (alone,) = cli_json("run", "study.yaml")["sets"]["single"]["pairs"]
+    served_study(server, ("m-poor", "m-good", "m-fair", "m-mixed"), count=12, pairs=[["m-good", "m-poor"]])
+    assert cli_json("run", "study.yaml")["sets"]["single"]["pairs"] == [alone]
+    sets = {"single": {"prompts": "prompts.jsonl", "pairs": [["m-fair", "m-good"]]}}
+    served_study(server, ("m-poor", "m-good", "m-fair"), pairs=[["m-good", "m-poor"]], sets=sets)
+    assert [pair["a"] for pair in cli_json("run", "study.yaml")["sets"]["single"]["pairs"]] == ["m-fair"]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "message"),
+    [
+        (["m-good", "m-poor"], "two different arms in brackets"),
+        ([["m-good", "m-good"]], "two different arms"),
+        ([["m-good", "m-por"]], "Did you mean 'm-poor'?"),
+        ([["m-good", "m-poor"], ["m-poor", "m-good"]], "there twice"),
+    ],
+)
+def test_a_mistake_in_pairs_is_named(server, pairs, message):
+    served_study(server, pairs=pairs)
+    assert message in cli("run", "study.yaml", status=2).stderr

@@ -18,6 +18,8 @@ class Spec(LocalSpec):
     tokenizer: str | None = None
     loader: str | None = None
     trust_remote_code: bool = False
+    # Take a training folder's checkpoints, even though it holds a finished model too.
+    checkpoints: bool = False
 
     def locations(self) -> list[str]:
         return [*super().locations(), *self.adapters, self.tokenizer or "", self.loader or ""]

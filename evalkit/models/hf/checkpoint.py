@@ -42,8 +42,8 @@ class Checkpoint:
             return digest({path.name: file_hash(path) for path in _setting_files(folder, own_code) + weights})
 
         return {
-            "weights": folder_hash(self.base, _weight_files(self.base)),
-            "adapters": [folder_hash(adapter, _weight_files(adapter)) for adapter in self.adapters],
+            "weights": folder_hash(self.base, weights_in(self.base)),
+            "adapters": [folder_hash(adapter, weights_in(adapter)) for adapter in self.adapters],
             "tokenizer": folder_hash(self.tokenizer, []),
         }
 
@@ -53,7 +53,7 @@ class Checkpoint:
 
     @property
     def _config(self) -> dict[str, Any]:
-        return _settings(self.base / "config.json")
+        return read_settings(self.base / "config.json")
 
     @property
     def _text_config(self) -> dict[str, Any]:
@@ -93,7 +93,7 @@ class Checkpoint:
 
     @property
     def weight_files(self) -> list[Path]:
-        return [path for folder in (self.base, *self.adapters) for path in _weight_files(folder)]
+        return [path for folder in (self.base, *self.adapters) for path in weights_in(folder)]
 
     @property
     def stop_ids(self) -> frozenset[int]:
@@ -101,7 +101,7 @@ class Checkpoint:
         stops: set[int] = set()
         for folder in (self.base, *self.adapters):
             for name in ("config.json", "generation_config.json"):
-                ids = _settings(folder / name).get("eos_token_id")
+                ids = read_settings(folder / name).get("eos_token_id")
                 stops.update(ids if isinstance(ids, list) else [] if ids is None else [ids])
         return frozenset(stops)
 
@@ -112,9 +112,9 @@ def find_checkpoint(spec: Spec, workspace: Workspace, weights: bool = True) -> C
     if _is_adapter(base, spec, weights):
         adapters.insert(0, base)
         base = _base_of(base, spec, workspace, weights)
-    if weights and not spec.loader and not ((base / "config.json").exists() and _weight_files(base)):
+    if weights and not spec.loader and not ((base / "config.json").exists() and weights_in(base)):
         raise InputError(f"{spec.target} has no config.json with model weights. For a GGUF file, write gguf:.")
-    if weights and not spec.loader and _settings(base / "config.json").get("is_encoder_decoder"):
+    if weights and not spec.loader and read_settings(base / "config.json").get("is_encoder_decoder"):
         raise InputError(
             f"{spec.target} is an encoder-decoder model, and hf: runs only decoder-only ones. "
             "Generate its replies yourself, and name that file as the arm, with file:."
@@ -130,7 +130,7 @@ def find_checkpoint(spec: Spec, workspace: Workspace, weights: bool = True) -> C
 
 
 def adapter_settings(folder: Path) -> dict[str, Any]:
-    return _settings(folder / "adapter_config.json")
+    return read_settings(folder / "adapter_config.json")
 
 
 def tensor_headers(path: Path) -> dict[str, Any]:
@@ -164,10 +164,18 @@ def _base_of(adapter: Path, spec: Spec, workspace: Workspace, weights: bool) -> 
     if not (written := settings.get("base_model_name_or_path")):
         raise InputError(f"{spec.target} is an adapter that does not name its base model. {remedy}")
     try:
-        return _folder(str(written), settings.get("revision"), workspace, weights)
+        return _folder(as_seen_from(adapter, str(written), workspace), settings.get("revision"), workspace, weights)
     except InputError as error:
         cause = f" {error.message}" if is_hub_id(str(written)) else ""
         raise InputError(f"{spec.target} is an adapter for {written}, which was not found.{cause} {remedy}") from None
+
+
+def as_seen_from(saved_in: Path, written: str, workspace: Workspace) -> str:
+    """A trainer records a base's path from where it was started, which is a folder above what it saved."""
+    if workspace.path(written).is_dir():
+        return written
+    above = (folder / written for folder in saved_in.resolve().parents)
+    return next((str(path) for path in above if (path / "config.json").is_file()), written)
 
 
 def _folder(written: str, revision: str | None, workspace: Workspace, weights: bool) -> Path:
@@ -178,12 +186,12 @@ def _folder(written: str, revision: str | None, workspace: Workspace, weights: b
         raise InputError(f"{path} is not a folder. hf: takes a model's folder or its hub id, and gguf: a GGUF file.")
     for patterns in _WEIGHTS if weights else [[]]:
         path = download(written, revision, _SETTINGS + patterns, workspace)
-        if _weight_files(path):
+        if weights_in(path):
             break
     return path
 
 
-def _weight_files(folder: Path) -> list[Path]:
+def weights_in(folder: Path) -> list[Path]:
     kinds = (sorted(path for pattern in patterns for path in folder.glob(pattern)) for patterns in _WEIGHTS)
     return next(filter(None, kinds), sorted(folder.glob("*.safetensors")))
 
@@ -194,5 +202,5 @@ def _setting_files(folder: Path, own_code: bool) -> list[Path]:
     return [path for pattern in _SETTINGS for path in folder.glob(pattern) if path.name not in _NEVER_READ]
 
 
-def _settings(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
     return dict(parse_json(read_text(path), path)) if path.exists() else {}

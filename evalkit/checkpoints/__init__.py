@@ -1,0 +1,1 @@
+"""Which checkpoint of a training run to keep, and what became of the model on the way."""
