@@ -5,9 +5,21 @@ from typing import TYPE_CHECKING, Any
 from evalkit.errors import EvalkitError, InputError, Stopped
 
 if TYPE_CHECKING:
-    from evalkit.api import Results, plan, rebuild, run
+    from evalkit.api import Results, card, check, compare, gate, plan, rebuild, run
 
-__all__ = ["EvalkitError", "InputError", "Results", "Stopped", "plan", "rebuild", "run"]
+__all__ = [
+    "EvalkitError",
+    "InputError",
+    "Results",
+    "Stopped",
+    "card",
+    "check",
+    "compare",
+    "gate",
+    "plan",
+    "rebuild",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -62,7 +62,7 @@ def run(study: Path, dry_run: bool, max_cost: float | None, ray: str | None, out
 
 
 @click.command()
-@click.argument("models", nargs=-1, required=True, metavar="MODEL MODEL...")
+@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
 @options.lang("Use this language's built-in or public prompts, and 20 English ones.", default="en")
 @click.option("--judge", multiple=True, metavar="MODEL", help="Repeat for a panel, or 'none'.  [default: by your keys]")
 @click.option("--limit", type=options.COUNT, help="Take this many prompts, and conversations in proportion.")
@@ -87,32 +87,30 @@ def compare(
     name: str | None,
     **for_run: Any,
 ) -> None:
-    """Compare models from flags, and save the study.
+    """Compare models, or test one, from flags, and save the study.
 
     A MODEL is hf:OWNER/REPO, hf:FOLDER, gguf:FILE, ollama:NAME, file:REPLIES, or a provider's, as in openai:NAME or
     gemini:NAME. Put NAME= in front to name it. For options, write it as a study does:
     '{model: "hf:me/v4", quantization: nf4}'.
     """
     from evalkit.readers.rows import columns_said_once
-    from evalkit.study import draft, keyless
+    from evalkit.study import draft
 
-    if len(models) < 2:
-        raise InputError("Name two models or more.")
     # The default language says nothing about the user's own prompts.
     stated = ctx.get_parameter_source("lang") != click.core.ParameterSource.DEFAULT
-    sets = draft.own_set(prompts, lang if stated else None, limit) if prompts else draft.ready_sets(lang, limit)
-    arms = draft.named_models(models)
-    if lang != "en" or (prompts and not stated):
-        sets |= draft.english_for(arms, limit)
-    judging = draft.judges(judge)
     # The study is read to check it, and again to run it.
     ctx.with_resource(columns_said_once())
-    study = {"arms": arms, **judging.study_keys(), "sets": draft.limited(sets, max_tokens)}
-    path, loaded = draft.save(study, name, lang, for_run["out"])
+    drafted = draft.comparison(
+        draft.named_models(models),
+        prompts=prompts,
+        lang=lang if stated else None,
+        judge=judge or None,
+        limit=limit,
+        max_tokens=max_tokens,
+        name=name,
+    )
+    path = draft.save(drafted, for_run["out"])
     log.info(f"The study is saved as {path}.")
-    if judging.local:
-        time = keyless.likely_time(judging.local, keyless.judge_calls(loaded))
-        log.info(f"Judging will take {time}. --limit shortens it, and '--judge none' skips it.")
     ctx.invoke(run, study=path, **for_run)
 
 
@@ -142,18 +140,10 @@ def card(study: str, readme: Path, arm: str | None, gate: str | None, out: Path)
 
     STUDY is a study file, or the name of a stored run or gate. The rest of the card is kept.
     """
-    from evalkit.report import layout_of
-    from evalkit.report.card import update_card
-    from evalkit.runs.folder import OutFolder, last_run
-    from evalkit.store import Store
-    from evalkit.study.load import document_or_name
+    from evalkit import api
 
-    store = Store(OutFolder(out).store)
-    runs = [(last_run(store, document_or_name(study)), arm)]
-    if gate:
-        runs.append((last_run(store, document_or_name(gate)), None))
-    changed = [update_card(readme, layout_of(stored), cards_arm) for stored, cards_arm in runs]
-    log.info(f"{readme} is {'updated' if any(changed) else 'up to date'}.")
+    changed = api.card(study, readme, arm=arm, gate=gate, out=out)
+    log.info(f"{readme} is {'updated' if changed else 'up to date'}.")
 
 
 @click.command()
@@ -243,9 +233,8 @@ def gate(
     from evalkit import api
     from evalkit.cli.output import print_json, print_line, print_tables
     from evalkit.gate import section
-    from evalkit.gate.request import gate_request
 
-    results = api.gate(gate_request([reference, *candidates], **flags), out, max_cost=max_cost)
+    results = api.gate(reference, candidates, out=out, max_cost=max_cost, **flags)
     figures = results.figures.gate
     assert figures
     if as_json:

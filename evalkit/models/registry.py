@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, SerializeAsAny, TypeAdapter
 
 from evalkit.errors import require
 from evalkit.models.base import Backend, Workspace
+from evalkit.models.live import LiveSpec
 from evalkit.models.openai.providers import PROVIDERS
 from evalkit.models.spec import ModelSpec
 
@@ -16,6 +17,8 @@ ENGINES = [
     "openai",
     "anthropic",
     "ollama",
+    "memory",
+    "function",
     "file",
 ]
 
@@ -32,7 +35,7 @@ def _engines_spec(written: Any) -> Any:
         return written
     engine, _, target = written["model"].partition(":")
     if engine not in SPECS or not target.strip():
-        prefixes = ", ".join(f"{name}:" for name in SPECS)
+        prefixes = ", ".join(f"{name}:" for name, spec in SPECS.items() if not issubclass(spec, LiveSpec))
         raise ValueError(f"'{written['model']}' must start with one of {prefixes} as in hf:OWNER/REPO")
     for option in written:
         if option in ALL_OPTIONS and option not in SPECS[engine].model_fields:

@@ -1,11 +1,11 @@
-"""Studies made from a command's flags."""
+"""Studies made from a command's flags, or from a function's arguments."""
 
 import logging
 import math
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -20,7 +20,7 @@ from evalkit.models import registry
 from evalkit.models.openai.providers import PROVIDERS
 from evalkit.models.remote.spec import RemoteSpec, web_address
 from evalkit.privacy import is_private_path, path_parts
-from evalkit.readers.yaml_file import parse_yaml
+from evalkit.readers.yaml_file import Document, parse_yaml
 from evalkit.study import builtin, keyless
 from evalkit.study.load import load_study, on_command_line, validate
 from evalkit.study.public import AYA, public_set
@@ -64,9 +64,10 @@ def default_judge() -> Judging:
     return Judging(local.model, why, local)
 
 
-def written_model(flag: str) -> Written:
-    """`hf:me/model`, or `{model: "hf:me/model", dtype: float32}`."""
-    written = parse_yaml(flag, Path(flag)).data if flag.lstrip().startswith("{") else flag
+def written_model(flag: Written) -> Written:
+    """`hf:me/model`, or `{model: "hf:me/model", dtype: float32}` as text or as a dict."""
+    is_yaml = isinstance(flag, str) and flag.lstrip().startswith("{")
+    written = parse_yaml(flag, Path(flag)).data if is_yaml else flag
     spec = validate(registry.parse, on_command_line(written))
     prefix = spec.engine.upper()
     # The saved study must name the endpoint that the SDK's own variable points to.
@@ -103,9 +104,9 @@ def _distinct_ending(target: str, targets: Sequence[str]) -> str:
     return "/".join(parts[-size:])
 
 
-def named_models(flags: Sequence[str]) -> dict[str, Written]:
+def named_models(flags: Sequence[Written]) -> dict[str, Written]:
     """Each flag is a model, or NAME=MODEL."""
-    given = [flag.split("=", 1) if re.match(r"[^=:{]+=", flag) else ["", flag] for flag in flags]
+    given = [flag.split("=", 1) if re.match(r"[^=:{]+=", str(flag)) else ["", flag] for flag in flags]
     models = [written_model(model) for _, model in given]
     targets = [registry.parse(model).target.rstrip("/") for model in models]
     short = [re.sub(r"\.(gguf|jsonl?|csv|tsv|xlsx)$", "", Path(target).name) or target for target in targets]
@@ -124,13 +125,58 @@ def has_prompts(lang: str) -> bool:
     return f"{lang}/single" in builtin.prompt_sets()
 
 
-def judges(flags: Sequence[str]) -> Judging:
-    if not flags:
-        chosen = default_judge()
-        log.info(f"The judge is {chosen.why}.")
-        return chosen
-    panel = [written_model(flag) for flag in flags if flag != "none"]
-    return Judging(panel[0] if len(panel) == 1 else panel)
+def _judging(flags: Sequence[Written] | None, is_alone: Callable[[], bool]) -> Judging:
+    if flags is not None:
+        panel = [written_model(flag) for flag in flags if flag != "none"]
+        return Judging(panel[0] if len(panel) == 1 else panel)
+    chosen = default_judge()
+    # The keyless judge only compares.
+    if chosen.local and is_alone():
+        log.info("There is no judge, because there is one model and no API key. Name a judge to get scores.")
+        return Judging([])
+    log.info(f"The judge is {chosen.why}.")
+    return chosen
+
+
+@dataclass(frozen=True)
+class Comparison:
+    # As a study file has it, without its name.
+    study: dict[str, Any]
+    name: str
+    judging: Judging
+
+    @property
+    def document(self) -> Document:
+        return on_command_line({"name": self.name, **self.study})
+
+    def load(self) -> Study:
+        loaded = load_study(self.document)
+        if self.judging.local:
+            time = keyless.likely_time(self.judging.local, keyless.judge_calls(loaded))
+            log.info(f"Judging will take {time}. --limit shortens it, and '--judge none' skips it.")
+        return loaded
+
+
+def comparison(
+    arms: dict[str, Written],
+    *,
+    prompts: str | None,
+    lang: str | None,
+    judge: Sequence[Written] | None,
+    limit: int | None,
+    max_tokens: int | None,
+    name: str | None,
+) -> Comparison:
+    """What `compare` runs. With no `lang`, ready prompts are English, and the user's own may be in any language."""
+    sets = own_set(prompts, lang, limit) if prompts else ready_sets(lang or "en", limit)
+    if lang != "en" and (lang or prompts):
+        sets |= english_for(arms, limit)
+    sets = limited(sets, max_tokens)
+    name = name or re.sub(r"[^A-Za-z0-9_.-]+", "-", f"{'-vs-'.join(arms)[:80]}-{lang or 'en'}").lstrip("-._")
+    unjudged = on_command_line({"name": name, "arms": arms, "sets": sets})
+    # One entry may stand for several arms.
+    judging = _judging(judge, lambda: len(arms) == 1 and len(load_study(unjudged).spec.arms) == 1)
+    return Comparison({"arms": arms, **judging.study_keys(), "sets": sets}, name, judging)
 
 
 def builtin_sets(lang: str, limit: int | None) -> dict[str, Any]:
@@ -174,17 +220,17 @@ def limited(sets: dict[str, Any], max_tokens: int | None) -> dict[str, Any]:
     return {name: {key: value for key, value in entry.items() if value} | settings for name, entry in sets.items()}
 
 
-def save(study: dict[str, Any], name: str | None, lang: str, folder: Path) -> tuple[Path, Study]:
-    """Never over a file that says something else."""
-    stem = name or re.sub(r"[^A-Za-z0-9_.-]+", "-", f"{'-vs-'.join(study['arms'])[:80]}-{lang}").lstrip("-._")
-    loaded = load_study(on_command_line({"name": stem, **study}))
+def save(drafted: Comparison, folder: Path) -> Path:
+    """Only a study that loads, and never over a file that says something else."""
+    drafted.load()
+    stem, study = drafted.name, drafted.study
     for number in count(1):
         free = stem if number == 1 else f"{stem}-{number}"
         text = yaml.safe_dump({"name": free, **_rebased(study, folder)}, sort_keys=False, allow_unicode=True)
         if not (path := folder / f"{free}.yaml").exists() or read_text(path) == text:
             break
     write_text(path, text)
-    return path, loaded
+    return path
 
 
 def _rebased(written: Any, folder: Path, key: str = "model") -> Any:
