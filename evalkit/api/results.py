@@ -56,7 +56,7 @@ class Results:
     @property
     def gate_verdicts(self) -> dict[str, str]:
         """By candidate: pass, fail or inconclusive. Empty unless this is a gate."""
-        return {one.name: one.verdict for one in self.figures.gate.candidates} if self.figures.gate else {}
+        return {one.arm: one.verdict for one in self.figures.gate.candidates} if self.figures.gate else {}
 
     def __repr__(self) -> str:
         return "\n".join([*map(printable, self.verdict), f"Report: {self.report}"])

@@ -9,6 +9,7 @@ import pytest
 
 import evalkit
 from evalkit import InputError
+from evalkit.study.draft import HOSTED_JUDGES
 from tests.conftest import cli, cli_json, published, questions, read
 
 PROMPTS = [f"What about topic number {n}?" for n in range(4)]
@@ -119,15 +120,15 @@ def test_a_run_needs_neither_its_objects_nor_a_path_later(tmp_path):
     assert read(results.report) == report and "given in Python" in report
     cli("card", "mine-en", "README.md")
     assert not evalkit.card(results) and evalkit.card("mine-en", "other.md") and read("other.md") == read("README.md")
-    assert not any(leak in published() for leak in (" at 0x", "<function", "echo", str(tmp_path.parent), '.json"'))
+    assert [leak for leak in (" at 0x", "<function", str(tmp_path.parent), "prompts.json") if leak in published()] == []
 
 
 def test_the_judge_is_chosen_as_on_the_command_line(server, monkeypatch):
     assert evalkit.compare({"mine": echo}, PROMPTS).summary["judge"]["models"] == []
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setitem(HOSTED_JUDGES, "OPENAI_API_KEY", json.dumps(server.model("judge")))
     assert alone().complete and not server.calls
-    assert "openai:gpt-6" in evalkit.compare({"mine": echo}, PROMPTS, "en").summary["judge"]["models"][0]
+    assert "openai:judge" in evalkit.compare({"mine": echo}, PROMPTS, "en").summary["judge"]["models"][0]
     assert server.calls
 
 

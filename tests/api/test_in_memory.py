@@ -58,7 +58,7 @@ def state(model, tokenizer):
     import transformers
 
     def held(module):
-        return {name: dict(value) if "hooks" in name else id(value) for name, value in vars(module).items()}
+        return {name: copy.copy(value) if "hooks" in name else id(value) for name, value in vars(module).items()}
 
     return [
         [(type(module), held(module)) for module in model.modules()],
@@ -167,6 +167,24 @@ def test_the_base_is_the_same_model_with_its_adapters_off(llama):
     pair[0].merge_adapter()
     with pytest.raises(InputError, match="unmerge_adapter"):
         compare(base={"model": pair, "adapters": []})
+
+
+def test_an_adapter_is_chosen_by_name_with_its_whole_layers(gemma):
+    import peft
+    import transformers
+
+    def lora(**more):
+        return peft.LoraConfig(r=4, target_modules=["q_proj"], init_lora_weights=False, **more)
+
+    model = peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(gemma), lora())
+    model.add_adapter("whole", lora(modules_to_save=["lm_head"]))
+    model.base_model.model.lm_head.modules_to_save["whole"].weight.data.neg_()
+    pair = model, transformers.AutoTokenizer.from_pretrained(gemma)
+    first = compare(active=pair, named={"model": pair, "adapters": "whole"}, stock=f"hf:{gemma}")
+    model.set_adapter("whole")
+    second = compare(active=pair, named={"model": pair, "adapters": "default"}, off={"model": pair, "adapters": []})
+    assert texts(first, "active") == texts(second, "named") != texts(first, "named") == texts(second, "active")
+    assert texts(second, "off") == texts(first, "stock")
 
 
 def test_a_replaced_forward_is_left_alone_and_placement_is_kept(llama):
