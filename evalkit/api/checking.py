@@ -8,7 +8,7 @@ from evalkit.api import arguments
 from evalkit.api.arguments import PathLike, Rows
 from evalkit.api.results import Results, finish
 from evalkit.errors import InputError
-from evalkit.gate.request import gate_request
+from evalkit.gating.request import gate_request
 from evalkit.replies.check import check as check_file
 from evalkit.runs.folder import OutFolder
 from evalkit.runs.pipeline import run_gate

@@ -232,7 +232,7 @@ def gate(
     """
     from evalkit import api
     from evalkit.cli.output import print_json, print_line, print_tables
-    from evalkit.gate import section
+    from evalkit.gating import section
 
     results = api.gate(reference, candidates, out=out, max_cost=max_cost, **flags)
     figures = results.figures.gate

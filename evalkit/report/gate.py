@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from evalkit.disk import write_json
-from evalkit.gate import section as gate
-from evalkit.gate.figures import GateFigures
+from evalkit.gating import section as gate
+from evalkit.gating.figures import GateFigures
 from evalkit.judge.figures import JudgedFigures
 from evalkit.render.markdown import Verbatim, render
 from evalkit.replies.section import flagged_examples

@@ -7,9 +7,9 @@ from typing import Any
 
 from evalkit.calls import Usage
 from evalkit.errors import InputError
-from evalkit.gate.calls import measure
-from evalkit.gate.record import GateRecord
-from evalkit.gate.request import GateRequest
+from evalkit.gating.calls import measure
+from evalkit.gating.record import GateRecord
+from evalkit.gating.request import GateRequest
 from evalkit.judge.calls import judge_replies
 from evalkit.models.remote.spec import RemoteSpec
 from evalkit.readers.yaml_file import Document

@@ -5,7 +5,7 @@ from typing import Any, Self
 from evalkit.calls import Usage
 from evalkit.errors import InputError, suggest
 from evalkit.frozen import Frozen
-from evalkit.gate.record import GateRecord
+from evalkit.gating.record import GateRecord
 from evalkit.judge.record import ControlRecord, JudgeRecord
 from evalkit.privacy import public_message
 from evalkit.references.record import ReferencesRecord

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from evalkit.gate.figures import GateFigures, gate_figures
+from evalkit.gating.figures import GateFigures, gate_figures
 from evalkit.judge.figures import JudgedFigures, judged_figures
 from evalkit.judge.judgements import SetJudgements
 from evalkit.judge.standing import Standing, read_controls, standing

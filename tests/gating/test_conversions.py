@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from evalkit.calls import Trace
-from evalkit.gate.mismatch import compare_tokenizers
-from evalkit.gate.record import ModelRecord
+from evalkit.gating.mismatch import compare_tokenizers
+from evalkit.gating.record import ModelRecord
 from evalkit.models.local import backend as local
 from evalkit.models.local.fixes import Fix
 from tests import tiny
 from tests.conftest import cli_json, read, rows, write
-from tests.gate.test_gate import TEXT
+from tests.gating.test_gate import TEXT
 from tests.models.studies import backend
 
 QUICK = ("--limit", 3, "--max-tokens", 2, "--max-kl", 9)

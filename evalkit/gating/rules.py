@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from evalkit.gate.record import Limits
+from evalkit.gating.record import Limits
 from evalkit.stats.figures import mostly_there
 from evalkit.stats.intervals import ALPHA, Estimate, bounded_mean
 from evalkit.stats.pairs import LOSS, TIE, WIN, cautious_sign_test

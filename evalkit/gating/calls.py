@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from evalkit.calls import Failure, Message, Prompt, Trace
 from evalkit.errors import InputError
-from evalkit.gate.export import Source, examine
-from evalkit.gate.mismatch import compare_templates, compare_tokenizers
-from evalkit.gate.record import GateRecord, ModelRecord
-from evalkit.gate.request import GateRequest
+from evalkit.gating.export import Source, examine
+from evalkit.gating.mismatch import compare_templates, compare_tokenizers
+from evalkit.gating.record import GateRecord, ModelRecord
+from evalkit.gating.request import GateRequest
 from evalkit.language.codes import language_name
 from evalkit.models.local.backend import Local
 from evalkit.models.local.divergence import side_file

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evalkit.calls import Message
 from evalkit.errors import InputError
-from evalkit.gate.habits import SPACE_AFTER_SPECIAL, habits_behind, space_is_llama_cpps
+from evalkit.gating.habits import SPACE_AFTER_SPECIAL, habits_behind, space_is_llama_cpps
 from evalkit.models.local.scheduler import common_prefix
 from evalkit.models.local.template import ChatFormat
 from evalkit.models.local.vocabulary import Vocabulary

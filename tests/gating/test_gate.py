@@ -10,8 +10,8 @@ import torch
 import transformers
 
 from evalkit.calls import Reply
-from evalkit.gate.record import Limits
-from evalkit.gate.rules import on_judge
+from evalkit.gating.record import Limits
+from evalkit.gating.rules import on_judge
 from evalkit.models.local.backend import Local
 from evalkit.models.local.divergence import diverge, summarise
 from evalkit.stats.tallies import Played, tally

@@ -3,7 +3,7 @@
 import math
 import re
 
-from evalkit.gate.figures import GatedModel, GateFigures
+from evalkit.gating.figures import GatedModel, GateFigures
 from evalkit.judge.figures import JudgedFigures
 from evalkit.judge.section import note
 from evalkit.judge.standing import Standing
@@ -45,7 +45,7 @@ def verdict(gate: GateFigures) -> list[str]:
 def verdicts_section(gate: GateFigures, target: JudgedFigures | None, judge: Standing) -> Verbatim:
     """`target` is the set in the target language, if there is one."""
     return section(
-        "gate/verdicts.md",
+        "gating/verdicts.md",
         table=verdicts(gate),
         gate=gate,
         has_kl=any(model.kl_measured for model in gate.candidates),

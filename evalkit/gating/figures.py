@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalkit.calls import Divergence
-from evalkit.gate.record import GateRecord, Limits, ModelRecord
-from evalkit.gate.rules import GATED_FLAGS, FlagChange, Objection, decide, on_flags, on_judge, on_kl
+from evalkit.gating.record import GateRecord, Limits, ModelRecord
+from evalkit.gating.rules import GATED_FLAGS, FlagChange, Objection, decide, on_flags, on_judge, on_kl
 from evalkit.judge.judgements import SetJudgements
 from evalkit.replies.record import SetReplies
 from evalkit.runner.missing import UsedResults

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import InputError
-from evalkit.gate.record import Limits
+from evalkit.gating.record import Limits
 from evalkit.language.codes import language_name
 from evalkit.models import ollama, registry
 from evalkit.models.base import Workspace

@@ -8,9 +8,9 @@ from functools import cached_property
 
 from evalkit.calls import Message
 from evalkit.errors import InputError, some
-from evalkit.gate.mismatch import CONVERSATIONS, template_difference
-from evalkit.gate.modelfile import as_read, go_template, modelfile
-from evalkit.gate.record import ModelRecord
+from evalkit.gating.mismatch import CONVERSATIONS, template_difference
+from evalkit.gating.modelfile import as_read, go_template, modelfile
+from evalkit.gating.record import ModelRecord
 from evalkit.models.local.end_of_turn import unlisted_end
 from evalkit.models.local.template import ChatFormat
 from evalkit.models.ollama import probes

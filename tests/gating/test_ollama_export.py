@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalkit.gate.modelfile import go_template
+from evalkit.gating.modelfile import go_template
 from evalkit.models.local.template import ChatFormat
 from tests import tiny
 from tests.conftest import cli, cli_json, published, read, write
