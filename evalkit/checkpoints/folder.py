@@ -9,13 +9,12 @@ from evalkit.disk import read_text
 from evalkit.errors import InputError, require
 from evalkit.models import hf
 from evalkit.models.base import Workspace
-from evalkit.models.hf.checkpoint import as_seen_from, read_settings, weights_in
+from evalkit.models.hf.checkpoint import as_seen_from, checkpoint_steps, read_settings, weights_in
 from evalkit.models.local.weights import file_hash, is_hub_id
 from evalkit.models.spec import ModelSpec
 from evalkit.text import digest
 
 FINAL = "final"
-_CHECKPOINT = re.compile(r"checkpoint-([0-9]+)")
 # Every trainer writes this last.
 _STATE = "trainer_state.json"
 # In the model card that TRL, Axolotl and LLaMA-Factory leave.
@@ -56,16 +55,12 @@ class TrainingFolder:
         return None
 
 
-def holds_checkpoints(spec: ModelSpec, folder: Path) -> bool:
-    return isinstance(spec, hf.Spec) and bool(_steps(Workspace(folder, folder).path(spec.target)))
-
-
 def training_folder(spec: ModelSpec, workspace: Workspace) -> TrainingFolder | None:
     """A folder that is a finished model too means that model, unless its checkpoints are asked for."""
     if not isinstance(spec, hf.Spec):
         return None
     path = workspace.path(spec.target)
-    steps = _steps(path)
+    steps = checkpoint_steps(path)
     if spec.checkpoints and not steps:
         raise InputError(
             f"{spec.target} has no checkpoint-N folders. Remove 'checkpoints', or name the trainer's output."
@@ -78,11 +73,6 @@ def training_folder(spec: ModelSpec, workspace: Workspace) -> TrainingFolder | N
     if not finished:
         raise InputError(f"No checkpoint in {spec.target} is completely written yet. Run again when one is.")
     return TrainingFolder(path, finished | _final(path, finished), [name for name in steps if name not in finished])
-
-
-def _steps(folder: Path) -> dict[str, int]:
-    found = (_CHECKPOINT.fullmatch(path.name) for path in folder.glob("checkpoint-*/"))
-    return dict(sorted(((match[0], int(match[1])) for match in found if match), key=lambda entry: entry[1]))
 
 
 def _is_finished(folder: Path, expects_state: bool) -> bool:

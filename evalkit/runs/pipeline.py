@@ -9,9 +9,9 @@ from evalkit.calls import Usage
 from evalkit.checkpoints.arms import BASE, find_training
 from evalkit.checkpoints.calls import Choice, Earlier, choose
 from evalkit.errors import InputError
-from evalkit.gate.calls import measure
-from evalkit.gate.record import GateRecord
-from evalkit.gate.request import GateRequest
+from evalkit.gating.calls import measure
+from evalkit.gating.record import GateRecord
+from evalkit.gating.request import GateRequest
 from evalkit.judge.calls import judge_replies
 from evalkit.models.remote.spec import RemoteSpec
 from evalkit.readers.yaml_file import Document

@@ -6,7 +6,7 @@ from evalkit.calls import Usage
 from evalkit.checkpoints.record import CheckpointsRecord
 from evalkit.errors import InputError, suggest
 from evalkit.frozen import Frozen
-from evalkit.gate.record import GateRecord
+from evalkit.gating.record import GateRecord
 from evalkit.judge.record import ControlRecord, JudgeRecord
 from evalkit.privacy import public_message
 from evalkit.references.record import ReferencesRecord

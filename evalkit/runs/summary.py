@@ -6,7 +6,7 @@ from functools import cached_property
 
 from evalkit.checkpoints.figures import CheckpointFigures, checkpoint_figures
 from evalkit.checkpoints.record import Screening
-from evalkit.gate.figures import GateFigures, gate_figures
+from evalkit.gating.figures import GateFigures, gate_figures
 from evalkit.judge.figures import JudgedFigures, judged_figures
 from evalkit.judge.judgements import SetJudgements
 from evalkit.judge.standing import Standing, read_controls, standing

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.disk import read_text
-from evalkit.errors import InputError
+from evalkit.errors import InputError, some
 from evalkit.models.base import Workspace
 from evalkit.models.hf import Spec
 from evalkit.models.local.weights import download, file_hash, is_hub_id
@@ -113,6 +113,8 @@ def find_checkpoint(spec: Spec, workspace: Workspace, weights: bool = True) -> C
         adapters.insert(0, base)
         base = _base_of(base, spec, workspace, weights)
     if weights and not spec.loader and not ((base / "config.json").exists() and weights_in(base)):
+        if steps := checkpoint_steps(base):
+            raise InputError(f"{spec.target} is a training folder. Name one of its checkpoints here: {some(steps)}.")
         raise InputError(f"{spec.target} has no config.json with model weights. For a GGUF file, write gguf:.")
     if weights and not spec.loader and read_settings(base / "config.json").get("is_encoder_decoder"):
         raise InputError(
@@ -127,6 +129,12 @@ def find_checkpoint(spec: Spec, workspace: Workspace, weights: bool = True) -> C
     else:
         tokenizer = next((path for path in reversed(adapters) if (path / "tokenizer_config.json").exists()), base)
     return Checkpoint(base, tuple(adapters), tokenizer)
+
+
+def checkpoint_steps(folder: Path) -> dict[str, int]:
+    """A training folder's checkpoints, the earliest first."""
+    found = (re.fullmatch(r"checkpoint-([0-9]+)", path.name) for path in folder.glob("checkpoint-*/"))
+    return dict(sorted(((match[0], int(match[1])) for match in found if match), key=lambda entry: entry[1]))
 
 
 def adapter_settings(folder: Path) -> dict[str, Any]:
