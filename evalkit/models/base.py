@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Hashable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from evalkit.calls import Call, Request, Result, Sampling
 from evalkit.disk import from_folder
 from evalkit.errors import EvalkitError
+from evalkit.models.shared import Shared
 from evalkit.models.spec import ModelSpec
 
 Served = Generator[tuple[Call, Result], None, None]
@@ -28,6 +29,7 @@ class Workspace:
     scratch: Path
     batch_size: int | None = None
     offline: bool = False
+    shared: Shared = field(default_factory=Shared, compare=False, repr=False)
 
     def path(self, written: str) -> Path:
         return from_folder(self.folder, written)
@@ -80,6 +82,10 @@ class Backend(ABC):
     def unmatched(self, sampling: Sampling) -> list[str]:
         """The settings that cannot be applied, in words."""
         return []
+
+    def base_key(self) -> Hashable:
+        """Equal for models that can run on one loaded copy of their base's weights. None if it shares with none."""
+        return None
 
     def kept_loaded(self) -> AbstractContextManager[None]:
         """Within it, `close` keeps the weights."""

@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from evalkit.calls import Call, Failure, Generate, Reply, Result, Usage
@@ -27,10 +28,25 @@ Executor = Callable[[Mapping[Model, Feed]], Executed]
 
 def in_this_process(feeds: Mapping[Model, Feed]) -> Executed:
     """One model at a time, so that only one is ever in memory."""
-    for model, feed in feeds.items():
-        with closing(model.backend), closing(model.backend.serve(feed)) as served:
+    for model in _by_base(feeds):
+        backend = model.backend
+        # A server that takes no key, such as Ollama, may load its model on this machine.
+        if isinstance(backend, Remote) and not backend.key_variable:
+            backend.workspace.shared.free_base()
+        with closing(backend), closing(backend.serve(feeds[model])) as served:
             for call, result in served:
                 yield model, call, result
+
+
+def _by_base(models: Iterable[Model]) -> list[Model]:
+    """Models with one base become neighbours. Those whose base is still loaded go first."""
+    loaded: list[Model] = []
+    groups: dict[Hashable, list[Model]] = defaultdict(list)
+    for model in models:
+        key = model.backend.base_key()
+        is_loaded = key is not None and key == model.backend.workspace.shared.base_key
+        (loaded if is_loaded else groups[key or model]).append(model)
+    return [*loaded, *chain.from_iterable(groups.values())]
 
 
 @dataclass

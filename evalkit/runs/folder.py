@@ -54,7 +54,9 @@ class OutFolder:
                 from evalkit.runner.cluster import RayExecutor, connect
 
                 executor = RayExecutor(stack.enter_context(connect(ray)))
-            yield Runner(store, self.workspace(inputs, spec.batch_size), max_cost, executor)
+            workspace = self.workspace(inputs, spec.batch_size)
+            stack.enter_context(workspace.shared.keeping_weights())
+            yield Runner(store, workspace, max_cost, executor)
 
     def _check_writable(self, name: str) -> None:
         """Before any work is done, and not after it."""

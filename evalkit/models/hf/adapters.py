@@ -1,6 +1,7 @@
 """Putting PEFT adapters on a model, so that it computes what PEFT does with them unmerged."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from evalkit.errors import InputError
 from evalkit.models.hf import offloading
 from evalkit.models.hf.layouts import fit_layout
 from evalkit.models.hf.loading import explained, refuse_misfit
+from evalkit.models.hf.products import is_packed
 
 # PEFT has no way to skip a saved weight, so one that is not wanted gets this name, which no model has.
 _SKIPPED = "evalkit_skipped"
@@ -30,8 +32,13 @@ class _Adapter:
     whole: dict[str, torch.Tensor]
 
 
-def add_adapters(model: Any, folders: tuple[Path, ...], tokens: int) -> None:
-    """Each adapter goes on top of the ones before it. `tokens` is the tokenizer's size."""
+def add_adapters(
+    model: Any, folders: tuple[Path, ...], tokens: int, before_change: Callable[[set[Any]], None] = lambda layers: None
+) -> None:
+    """Each adapter goes on top of the ones before it. `tokens` is the tokenizer's size.
+
+    `before_change` is given the layers whose weights are about to be written, or read in torch's own layout.
+    """
     # Merging into fewer than 32 bits rounds part of an adapter away, and an offloaded weight is read-only.
     merge = (
         model.dtype == torch.float32
@@ -41,11 +48,15 @@ def add_adapters(model: Any, folders: tuple[Path, ...], tokens: int) -> None:
     adapters: list[_Adapter] = []
     for folder in folders:
         with explained(folder):
-            adapter = _read(folder, model)
-            offloading.keep_loaded(model, adapter.names.values())
-            if adapters:
-                _skip_stock_embeddings(adapter, model)
-            adapters.append(adapter)
+            adapters.append(_read(folder, model))
+    weights = [name for adapter in adapters for name in adapter.names.values()]
+    with explained(folders[-1]):
+        offloading.keep_loaded(model, weights)
+        packed = {layer for layer in offloading.changed_layers(model, weights) if is_packed(layer)}
+        before_change(offloading.changed_layers(model, weights, merge) | packed)
+    for adapter in adapters[1:]:
+        with explained(adapter.folder):
+            _skip_stock_embeddings(adapter, model)
     for adapter in adapters:
         with explained(adapter.folder):
             earlier = _lift_layers(model)

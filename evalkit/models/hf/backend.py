@@ -1,11 +1,12 @@
 """A transformers model's identity, device and precision."""
 
-import sys
+from collections.abc import Hashable
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from evalkit.disk import reading
 from evalkit.errors import InputError, require
 from evalkit.models.hf import Spec
 from evalkit.models.hf.checkpoint import Checkpoint, find_checkpoint
@@ -15,13 +16,15 @@ from evalkit.models.local.backend import Local
 from evalkit.models.local.runtime import Runtime
 from evalkit.models.local.vocabulary import Vocabulary
 from evalkit.models.local.weights import file_hash
+from evalkit.text import digest
 
 
 class Transformers(Local):
     spec: Spec
 
     engine_fixes = HF_FIXES
-    _vocabulary: Vocabulary | None = None
+    # While it runs on the weights of a shared base: its own modules.
+    _borrowed: Any = None
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -97,31 +100,94 @@ class Transformers(Local):
     def load_vocabulary(self) -> Vocabulary:
         from evalkit.models.hf.vocabulary import TokenizerVocabulary, load_tokenizer
 
-        if self._vocabulary is None:
-            checkpoint = vars(self).get("checkpoint") or find_checkpoint(self.spec, self.workspace, weights=False)
-            tokenizer = load_tokenizer(checkpoint.tokenizer, self.spec.trust_remote_code)
-            self._vocabulary = TokenizerVocabulary(tokenizer, checkpoint.stop_ids)
-        return self._vocabulary
+        checkpoint = vars(self).get("checkpoint") or self._without_weights
+        folder, stop_ids, own_code = checkpoint.tokenizer, checkpoint.stop_ids, self.spec.trust_remote_code
+        vocabulary: Vocabulary = self.workspace.shared.tokenizer(
+            (_tokenizer_key(folder, own_code), stop_ids, own_code),
+            lambda: TokenizerVocabulary(load_tokenizer(folder, own_code), stop_ids),
+        )
+        return vocabulary
+
+    @cached_property
+    def _without_weights(self) -> Checkpoint:
+        return find_checkpoint(self.spec, self.workspace, weights=False)
+
+    def base_key(self) -> Hashable:
+        settings = [self.fingerprint()[name] for name in ("weights", "dtype", "loader", "remote_code")]
+        # A loader that takes no options is refused for an arm that sets one.
+        sets_options = bool(self.loader and (self.spec.dtype or self.spec.device))
+        return self.checkpoint.base.resolve(), digest(settings), self.device, self.spec.quantization, sets_options
 
     def load_runtime(self) -> Runtime:
-        from evalkit.models.hf.loading import check_embeddings, compute_in, explained, load_model
+        from evalkit.models.hf.loading import check_embeddings, explained
         from evalkit.models.hf.runtimes import choose_runtime
         from evalkit.models.hf.vocabulary import TokenizerVocabulary
 
-        model, tokenizer = load_model(self.checkpoint.base, self.spec, self.dtype, self.device, self.loader)
+        model, tokenizer = self._base_model()
         vocabulary = TokenizerVocabulary(tokenizer, self.checkpoint.stop_ids) if tokenizer else self.load_vocabulary()
-        if self.checkpoint.quantization in ("nf4", "fp4"):
-            compute_in(model, self.dtype)
         if self.checkpoint.adapters:
             from evalkit.models.hf.adapters import add_adapters
 
-            add_adapters(model, self.checkpoint.adapters, vocabulary.size)
+            add_adapters(model, self.checkpoint.adapters, vocabulary.size, self._before_change)
+        else:
+            self._before_change(set())
         check_embeddings(model, vocabulary)
         # Choosing runs the model for the first time.
         with explained(self.spec.model):
             return choose_runtime(model.eval(), vocabulary, self.spec.context, self.workspace.batch_size)
 
+    def _base_model(self) -> tuple[Any, Any]:
+        """With its loader's tokenizer, if any. It borrows the run's copy of the weights where that is exact."""
+        from evalkit.models.hf.loading import compute_in, load_model
+        from evalkit.models.hf.sharing import borrow, leaves_the_base_alone
+
+        shared = self.workspace.shared
+        may_share = shared.keeps_weights and self.quantization in (None, "nf4", "fp4", "int8")
+        key = self.base_key() if may_share and all(map(leaves_the_base_alone, self.checkpoint.adapters)) else None
+        shared.make_room_for(key)
+        model, tokenizer = shared.base or load_model(
+            self.checkpoint.base, self.spec, self.dtype, self.device, self.loader
+        )
+        if self.checkpoint.quantization in ("nf4", "fp4"):
+            compute_in(model, self.dtype)
+        self._borrowed = borrow(model) if key else None
+        if self._borrowed is None:
+            shared.free_base()
+            return model, tokenizer
+        shared.base_key, shared.base = key, (model, tokenizer)
+        return self._borrowed, tokenizer
+
+    def _before_change(self, layers: set[Any]) -> None:
+        from evalkit.models.hf.sharing import has_room, make_writable
+
+        if self._borrowed is not None:
+            if not has_room(self._borrowed, layers):
+                # Each weight is then freed as soon as it is copied, and the next arm loads the base again.
+                self.workspace.shared.free_base()
+            make_writable(layers)
+
+    def free_weights(self) -> None:
+        if self._borrowed is not None:
+            from evalkit.models.hf.sharing import dismantle
+
+            dismantle(self._borrowed)
+            self._borrowed = None
+        if self.workspace.shared.base is None:
+            super().free_weights()
+
     def close(self) -> None:
         super().close()
-        if torch := sys.modules.get("torch"):
-            torch.cuda.empty_cache()
+        # An adapter that failed to load leaves a model with no runtime.
+        if self._borrowed is not None and not self._scheduler:
+            self.workspace.shared.free_base()
+            self.free_weights()
+
+
+def _tokenizer_key(folder: Path, own_code: bool) -> str:
+    """Equal for the copies that a trainer saves with every checkpoint."""
+    with reading(folder):
+        files = Checkpoint(folder, (), folder).setting_files(own_code)
+    hashes = {path.name: file_hash(path) for path in files if path.name != "adapter_config.json"}
+    # An older kind of tokenizer can keep its vocabulary under any name.
+    is_whole = "tokenizer.json" in hashes or "tokenizer.model" in hashes
+    return digest(hashes, "" if is_whole else str(folder))

@@ -12,6 +12,8 @@ from evalkit.models.local.machine import release_freed_memory
 _USUAL_ROWS = 64
 # Weights are widened this many at a time. Fewer cost more in calls, and more fall out of the processor's cache.
 _WIDENED = 1 << 22
+# On a layer that borrows its weight: a weak reference to the layer that owns it.
+LENDER = "evalkit_lender"
 
 
 @cache
@@ -43,9 +45,23 @@ class _Repacked(torch.nn.Linear):
         # On first use, so that a weight which the model only ever reads directly stays readable.
         if not self.weight.is_mkldnn:
             packed = torch.ops.mkldnn._reorder_linear_weight(self.weight.detach(), _USUAL_ROWS)
+            lender = getattr(self, LENDER, lambda: None)()
+            # The lender keeps the new layout in place of the old, so the weight is held once and laid out once.
+            if lender and not lender.weight.is_mkldnn and lender.weight.is_set_to(self.weight):
+                lender.weight = torch.nn.Parameter(packed, requires_grad=False)
             self.weight = torch.nn.Parameter(packed, requires_grad=False)
             release_freed_memory()
         return _product(input, self.weight, self.bias)
+
+
+def is_packed(layer: Any) -> bool:
+    return bool(getattr(getattr(layer, "weight", None), "is_mkldnn", False))
+
+
+def unpack(layer: Any) -> None:
+    """Back to torch's own layout. Only the order of the numbers had changed."""
+    if is_packed(layer):
+        layer.weight = torch.nn.Parameter(layer.weight.to_dense(), requires_grad=False)
 
 
 class _InPlace(torch.nn.Linear):

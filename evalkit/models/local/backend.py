@@ -1,6 +1,5 @@
 """Serving calls from a local engine."""
 
-import gc
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
@@ -26,6 +25,7 @@ from evalkit.models.local.template import ALPACA, ChatFormat, has_system
 from evalkit.models.local.vocabulary import Vocabulary
 from evalkit.models.local.weights import file_stamp
 from evalkit.models.local.work import Work
+from evalkit.models.shared import free_unused_weights
 
 
 class Local(Backend):
@@ -120,6 +120,8 @@ class Local(Backend):
     def serve(self, feed: Feed) -> Served:
         self.check_unchanged()
         self._check_system_role(feed)
+        if not self._scheduler:
+            self.workspace.shared.make_room_for(self.base_key())
         try:
             scheduler = self._scheduler = self._scheduler or Scheduler(self.load_runtime())
         finally:
@@ -182,7 +184,11 @@ class Local(Backend):
         if self._scheduler and not self._kept:
             self._scheduler.runtime.close()
             self._scheduler = None
-            gc.collect()
+            self.free_weights()
+
+    def free_weights(self) -> None:
+        """After the runtime has closed."""
+        free_unused_weights()
 
 
 def _text_order(call: Call) -> tuple[str, str, str]:
