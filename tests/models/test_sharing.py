@@ -1,4 +1,5 @@
 import pickle
+import re
 import shutil
 import weakref
 from contextlib import closing
@@ -14,10 +15,11 @@ from evalkit.models.hf import loading, sharing, vocabulary
 from evalkit.models.local.runtime import Chunk
 from evalkit.runner.jobs import Task, once
 from evalkit.runs.folder import OutFolder
-from tests import tiny
+from tests import tiny, zoo
 from tests.conftest import write
 from tests.models.studies import backend, fp32, replies
 from tests.models.test_adapters import ASKED, load, train
+from tests.models.test_zoo import ELSEWHERE
 
 
 @pytest.fixture
@@ -76,11 +78,26 @@ def test_an_arm_gives_the_logits_that_it_gives_alone(tmp_path, loads, precision,
         "embeddings": {"target_modules": ["embed_tokens"]},
         "tokens": {"trainable_token_indices": [5, 6]},
     }
+    if precision.get("quantization") == "int8":
+        # It does not run alone either.
+        del kinds["dora"]
     for seed, (name, settings) in enumerate(kinds.items()):
         train(name, load(base), seed, **settings)
     tiny.grown_adapter(tmp_path / "grown", base)
     stacks = [[], *([name] for name in kinds), ["grown"], ["saved", "lora"], ["lora", "head"]]
     assert_same_as_alone([fp32(base, adapters=stack) | precision for stack in stacks], loads)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in zoo.ZOO if name not in ELSEWHERE])
+def test_every_architecture_shares_its_base(name, tmp_path, loads):
+    base = zoo.build(name, tmp_path / name)
+    model = zoo.load(name, base)
+    linear = [path for path, layer in model.named_modules() if type(layer).__name__ in ("Linear", "Conv1D")]
+    # PEFT refuses the last of Mamba's projections.
+    targets = [path for path in linear if not re.search("out_proj|head|embed|vis|audio|modal", path)]
+    train("a", model, target_modules=targets)
+    assert_same_as_alone([fp32(base), fp32(base, adapters="a")], loads)
 
 
 def test_the_base_is_loaded_again_where_a_second_copy_would_not_fit(llama, loads, monkeypatch):

@@ -29,7 +29,7 @@ def borrow(base: Any) -> Any:
     if any(map(_is_patched, base.modules())) or not all(map(_is_known, base.parameters())):
         return None
     # What `deepcopy` finds here, it takes as copied already.
-    copies: dict[int, Any] = {id(buffer): buffer.detach() for buffer in base.buffers()}
+    copies: dict[int, Any] = {}
     for weight in base.parameters():
         copies[id(weight)] = torch.Tensor._make_subclass(type(weight), weight.detach(), weight.requires_grad)
         # bitsandbytes keeps its scales on the weight.
