@@ -80,9 +80,17 @@ def _repacks_4_bits(layer: Any) -> bool:
 def make_writable(layers: Collection[Any]) -> None:
     """Give these layers weights of their own. Tied ones stay tied."""
     for weight in {weight for layer in layers for weight in layer.parameters(recurse=False) if not weight.is_mkldnn}:
-        weight.data = weight.data.clone()
+        weight.data = _copy_of(weight.data)
     for layer in layers:
         unpack(layer)
+
+
+def _copy_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Aligned like the original, which may be mapped from a file: a product's rounding can depend on that."""
+    shift = tensor.data_ptr() % 64 // tensor.element_size()
+    if not shift or not tensor.is_contiguous():
+        return tensor.clone()
+    return tensor.new_empty(shift + tensor.numel())[shift:].view(tensor.shape).copy_(tensor)
 
 
 def dismantle(model: Any) -> None:
