@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 from benchmarks.common import evalkit, peer, show_ratio, work_in_scratch_folder
@@ -10,17 +11,31 @@ from benchmarks.training import train
 MAX_TOKENS, BATCH = 256, 32
 
 
-def rank(folder, prompts):
-    flags = ["--prompts", prompts, "--lang", "cy", "--judge", "none", "--max-tokens", MAX_TOKENS]
-    return evalkit("compare", f"hf:{folder}", *flags, "--out", f"ranked-{folder.name}", "--json")
+def rank(folder, prompts, *flags):
+    out = tempfile.mkdtemp(dir=".")
+    return evalkit(
+        "compare",
+        f"hf:{folder}",
+        "--prompts",
+        prompts,
+        "--lang",
+        "cy",
+        "--judge",
+        "none",
+        "--out",
+        out,
+        "--json",
+        *flags,
+    )
 
 
 def main(trained):
     out, prompts = trained / "out", trained / "held-out.json"
-    for path in sorted(out.glob("checkpoint-*"))[:3]:
-        shutil.copytree(path, Path("three", path.name))
-    print(f"3 checkpoints: {rank(Path('three').resolve(), prompts)}")
-    ours = rank(out, prompts)
+    for path in sorted(out.glob("checkpoint-*"))[:2]:
+        shutil.copytree(path, Path("two", path.name))
+    for count, folder in ((2, "two"), (10, out)):
+        print(f"Memory, {count} checkpoints: {rank(folder, prompts, '--limit', 2, '--max-tokens', 4).megabytes:.0f} MB")
+    ours = rank(out, prompts, "--max-tokens", MAX_TOKENS)
     print(f"evalkit {ours} names", {key: ours.json["checkpoints"][key] for key in ("best", "as_good", "broken")})
     theirs = peer("rank_adapters", out, prompts, MAX_TOKENS, BATCH)
     print("The loop's chrF:", sorted(theirs.json.items(), key=lambda entry: -entry[1]))

@@ -20,7 +20,7 @@ from evalkit.study.spec import Study
 
 # With a judge, which may tell apart what the references cannot. Without one, only the leader goes on.
 FINALISTS = 3
-_ENGLISH_PROMPTS = 16
+_ENGLISH_PROMPTS = 12
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def choose(runner: Runner, study: Study, training: Training, earlier: Earlier | 
 def _english() -> tuple[Item, ...]:
     items = read_prompts(builtin.prompt_sets()["en/single"])
     # The likelihood of a word or two says little.
-    fit = [item for item in items if item.turns[0].lang == "en" and 100 <= len(item.turns[0].reference or "") <= 400]
+    fit = [item for item in items if item.turns[0].lang == "en" and 100 <= len(item.turns[0].reference or "") <= 300]
     return balanced(fit, _ENGLISH_PROMPTS)
 
 

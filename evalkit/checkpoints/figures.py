@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
 from evalkit.checkpoints.race import ROUNDS, breaks_more
 from evalkit.checkpoints.record import FAULTS, Screening
 from evalkit.references.figures import bits_per_byte
 from evalkit.references.record import Cost
-from evalkit.stats.figures import rounded, signs
+from evalkit.stats.figures import rounded
 from evalkit.stats.intervals import ALPHA, Estimate, ratio
-from evalkit.stats.pairs import holm
+from evalkit.stats.pairs import holm, mean_is_positive
 from evalkit.stats.tallies import PairResult
 
 # Any training moves English a little.
@@ -48,20 +47,26 @@ class CheckpointFigures:
     # None while neither is proven better.
     beats_base: bool | None
     english_slipped_from: int | None
-    # By kind of fault, the step from which it is clearly more common than it had been.
-    faults_from: dict[str, int]
+    # Whether the best one's own English replies are proven worse than the base's.
+    english_replies_worse: bool
+    # By kind of fault, the checkpoint from which it is clearly more common than it had been.
+    faults_from: dict[str, str]
     set: str
     choosing_prompts: int
     being_written: list[str]
     curve: dict[str, Point]
 
 
-def checkpoint_figures(screening: Screening, evidence: Sequence[PairResult]) -> CheckpointFigures:
-    """`evidence` is the confirming set's pairs, a trusted judge's before those of the references."""
+def checkpoint_figures(
+    screening: Screening, evidence: Sequence[PairResult], in_english: Sequence[PairResult]
+) -> CheckpointFigures:
+    """`evidence` is the confirming set's pairs, a trusted judge's before those of the references, and `in_english`
+    the same for sets in English.
+    """
     record, race = screening.record, screening.race
 
-    def winner(one: str, other: str | None) -> str | None:
-        found = (pair.winner for pair in evidence if {pair.a, pair.b} == {one, other})
+    def winner(one: str, other: str | None, pairs: Sequence[PairResult] = evidence) -> str | None:
+        found = (pair.winner for pair in pairs if {pair.a, pair.b} == {one, other})
         return next(filter(None, found), None)
 
     leader, *runners_up = record.finalists
@@ -79,7 +84,8 @@ def checkpoint_figures(screening: Screening, evidence: Sequence[PairResult]) -> 
         base=record.base,
         beats_base=winner(best, record.base) == best if winner(best, record.base) else None,
         english_slipped_from=next((steps[name] for name, point in curve.items() if point.english_slipped), None),
-        faults_from={kind: steps[name] for kind, flags in FAULTS.items() if (name := _onset(screening, flags))},
+        english_replies_worse=winner(best, record.base, in_english) not in (None, best),
+        faults_from={kind: name for kind, flags in FAULTS.items() if (name := _onset(screening, flags))},
         set=record.set,
         choosing_prompts=len(screening.prompts),
         being_written=record.being_written,
@@ -92,8 +98,9 @@ def _curve(screening: Screening) -> dict[str, Point]:
     costs = {arm: {u: cost for u, cost in screening.choosing.costs(arm).items() if u in shared} for arm in arms}
     english = {arm: screening.english.costs(arm) for arm in arms}
     first, *later = arms
-    tests = [signs(_gaps(english[arm], english[first])).p for arm in later]
-    p_values = dict(zip(later, holm([1.0 if p is None else p for p in tests]), strict=True))
+    p_values = dict(
+        zip(later, holm([mean_is_positive(_gaps(english[arm], english[first])) for arm in later]), strict=True)
+    )
 
     def point(arm: str) -> Point:
         def count(faults: Mapping[str, bool]) -> int:
@@ -123,12 +130,12 @@ def _change(ours: Mapping[str, Cost], theirs: Mapping[str, Cost]) -> Estimate:
 
 
 def _onset(screening: Screening, flags: Sequence[str]) -> str | None:
-    """The start of the last stretch of checkpoints that all have the fault more than the cleanest arm before them."""
+    """The first checkpoint with clearly more of the fault than the cleanest before it, unless that is a one-off."""
     answered = [(arm, faults) for arm in screening.record.arms if (faults := screening.faults(arm, flags))]
 
     def is_worse(index: int) -> bool:
         cleanest = min((faults for _, faults in answered[:index]), key=lambda one: sum(one.values()) / len(one))
         return breaks_more(answered[index][1], cleanest)
 
-    stretch = list(takewhile(is_worse, range(len(answered) - 1, 0, -1)))
-    return answered[stretch[-1]][0] if stretch else None
+    worse = [answered[index][0] for index in range(1, len(answered)) if is_worse(index)]
+    return worse[0] if len(worse) > 1 or (worse and worse[0] == answered[-1][0]) else None

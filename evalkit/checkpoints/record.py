@@ -16,7 +16,7 @@ from evalkit.study.spec import SetSpec, Study
 # The screening's two sets.
 CHOOSING, ENGLISH = "the choosing prompts", "English"
 # Enough for a loop to show. The finalists' replies have the set's own limit.
-PROBE_TOKENS = 128
+PROBE_TOKENS = 80
 # What makes a reply broken, with its flags.
 FAULTS = {
     "loops": ("loop",),

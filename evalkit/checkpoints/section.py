@@ -39,9 +39,9 @@ def choice(figures: CheckpointFigures) -> str:
 def findings(figures: CheckpointFigures) -> Iterator[str]:
     if figures.best:
         yield from _english(figures, figures.best)
-    last = list(figures.curve.values())[-1]
-    for kind, step in figures.faults_from.items():
-        yield f"{kind.capitalize()} set in at step {step:,}: {last.faults[kind]} of {last.replies} replies by the end."
+    for kind, name in figures.faults_from.items():
+        step, point = figures.steps[name], figures.curve[name]
+        yield f"{kind.capitalize()} set in at step {step:,}, in {point.faults[kind]} of {point.replies} replies."
     if figures.broken:
         yield f"Passed over, because more of their replies are broken: {some(figures.broken, 5)}."
     if figures.lost:
@@ -53,14 +53,16 @@ def _english(figures: CheckpointFigures, best: str) -> Iterator[str]:
     point, (last, end) = figures.curve[best], list(figures.curve.items())[-1]
     if point.english_change.mean is None or first == last:
         return
-    if point.english_slipped:
+    if point.english_slipped or figures.english_replies_worse:
         said = "English got worse"
     else:
         said = "English may have slipped" if point.english_change.mean >= SLIP else "English was kept"
     said += f": next to {first}, {best} is {better_or_worse(point.english_change)} at predicting good English answers."
+    if figures.english_replies_worse:
+        said += " Its own English replies are clearly worse."
     if figures.english_slipped_from is not None:
-        said += f" It slips from step {figures.english_slipped_from:,}"
-        said += "." if last == best else f", and is {better_or_worse(end.english_change)} by {last}."
+        said += f" The loss passes {SLIP:.0%} at step {figures.english_slipped_from:,}"
+        said += "." if last == best else f", and {last} is {better_or_worse(end.english_change)}."
     yield said
 
 

@@ -21,6 +21,7 @@ from evalkit.runner.prices import total_cost
 from evalkit.runs.record import Run, Spending
 from evalkit.serialise import INLINE
 from evalkit.stats.figures import Difference
+from evalkit.stats.tallies import PairResult
 from evalkit.store import Store
 from evalkit.suites.figures import SuiteFigures, suite_figures
 
@@ -45,6 +46,12 @@ class SetSummary:
     differences: list[Difference]
     review: ReviewFigures | None = field(metadata={"key": "people"})
     signature: str
+
+    @property
+    def evidence(self) -> list[PairResult]:
+        """The tests that may name a winner, the weightiest first."""
+        people = self.review.pairs if self.review else []
+        return [*people, *(self.judged.pairs if self.judged.trusted else []), *self.references.pairs]
 
 
 @dataclass(frozen=True)
@@ -98,12 +105,7 @@ class StoredRun:
             trusted = judge.trusted and not judge.can_be_gamed
             gate = gate_figures(run.study, run.gate, self.results, sets, trusted, complete=not problems)
         references = reference_figures(self.references)
-        checkpoints = None
-        if run.checkpoints:
-            confirming = run.checkpoints.set
-            trusted_pairs = judged[confirming].pairs if judged[confirming].trusted else []
-            screening = Screening(run.study, run.checkpoints, self.results)
-            checkpoints = checkpoint_figures(screening, [*trusted_pairs, *references[confirming].pairs])
+        sets_figures = {name: self._set(name, judged[name], references[name], reviews.get(name)) for name in run.sets}
         return Summary(
             format=FORMAT,
             name=spec.name,
@@ -112,13 +114,23 @@ class StoredRun:
             problems=problems,
             baseline=spec.baseline,
             arms={arm: self._arm(arm) for arm in run.arms},
-            sets={name: self._set(name, judged[name], references[name], reviews.get(name)) for name in run.sets},
+            sets=sets_figures,
             suites=suite_figures(run.study, run.suites),
             judge=judge,
             gate=gate,
-            checkpoints=checkpoints,
+            checkpoints=self._checkpoints(sets_figures),
             cost=Cost(total_cost(spending.usd for spending in run.spending), run.spending),
         )
+
+    def _checkpoints(self, sets: dict[str, SetSummary]) -> CheckpointFigures | None:
+        if not (record := self.run.checkpoints):
+            return None
+        english = [found for name, found in sets.items() if name != record.set and self.is_english(name)]
+        screening = Screening(self.run.study, record, self.results)
+        return checkpoint_figures(screening, sets[record.set].evidence, [p for one in english for p in one.evidence])
+
+    def is_english(self, set_name: str) -> bool:
+        return all(turn.lang == "en" for item in self.run.study.sets[set_name].items for turn in item.turns)
 
     def _problems(self) -> Iterator[str]:
         """What the stored results show to be wrong, beyond what the run itself met."""

@@ -55,8 +55,8 @@ def cautious_sign_test(wins: int, losses: int, missing: int) -> float:
 
 def mean_is_positive(values: Sequence[float]) -> float:
     """The p of a one-sided t test."""
-    mean, n = float(np.mean(values)), len(values)
-    if n < 2 or mean <= 0:
+    n = len(values)
+    if n < 2 or (mean := float(np.mean(values))) <= 0:
         return 1.0
     error = float(np.std(values, ddof=1)) / math.sqrt(n)
     return float(special.stdtr(n - 1, -mean / error)) if error else 0.0

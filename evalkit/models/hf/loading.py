@@ -1,6 +1,7 @@
 """Loading weights, and refusing a model that did not get exactly the weights in its checkpoint."""
 
 import inspect
+import logging
 import re
 import runpy
 import warnings
@@ -29,6 +30,8 @@ def load_model(folder: Path, spec: Spec, dtype: str, device: str, loader: tuple[
     """The model, and its tokenizer if the user's loader gives one."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    # PEFT imports it, and it warns of an optional kernel even where nothing is quantised.
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
     options = {
         "dtype": getattr(torch, dtype),
         "device_map": "auto" if device == "cuda" else device,
