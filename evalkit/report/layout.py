@@ -67,7 +67,7 @@ class Layout(ABC):
             path.unlink(missing_ok=True)
             return None
         write_text(path, content)
-        return Verbatim(quote(f"{self.run.name}/{file}"))
+        return Verbatim(quote(path.relative_to(out.report(self.run.name).parent).as_posix()))
 
     def link_to_replies(self, out: OutFolder) -> Verbatim | None:
         return self.link_to(out, "replies.html", replies_page(self.run) if self.run.replies else None)

@@ -48,6 +48,8 @@ class Turn:
     context: str | None = None
     reference: str | None = None
     expect: Expect | None = None
+    # Its part in a conversation, such as "recall".
+    kind: str | None = None
 
     @property
     def message(self) -> str:
