@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalkit.errors import InputError
+from evalkit.render.markdown import markdown_text
 from evalkit.report import layout_of
 from evalkit.runner.runner import Runner
 from evalkit.runs.folder import OutFolder
@@ -19,9 +20,6 @@ from evalkit.text import printable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-
-from evalkit.render.markdown import markdown_text
 
 _SERVER_MESSAGES_SHOWN = 3
 
@@ -59,11 +57,15 @@ class Results:
         return {one.arm: one.verdict for one in self.figures.gate.candidates} if self.figures.gate else {}
 
     def __repr__(self) -> str:
-        return "\n".join([*map(printable, self.verdict), f"Report: {self.report}"])
+        """What the terminal shows."""
+        return "\n\n".join(
+            filter(None, [layout_of(self.stored).first_screen().plain(), printable(f"Report: {self.report}")])
+        )
 
     def _repr_markdown_(self) -> str:
         """What a notebook shows."""
-        return "\n\n".join(markdown_text(line) for line in [*self.verdict, f"Report: {self.report}"])
+        screen = layout_of(self.stored).first_screen()
+        return f"{screen.with_plot_inline().source}\n\n{markdown_text(f'Report: {self.report}')}"
 
     @cached_property
     def outputs(self) -> "DataFrame":

@@ -1,5 +1,7 @@
 """Running a study, and reading a run again."""
 
+import logging
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +12,7 @@ from evalkit.disk import from_folder
 from evalkit.errors import InputError
 from evalkit.readers.yaml_file import Document
 from evalkit.replies.calls import known_gaps
-from evalkit.report import layout_of
-from evalkit.report.card import update_card
+from evalkit.report.card import studies_in, update_card
 from evalkit.runs.folder import OutFolder, last_run
 from evalkit.runs.pipeline import run_study
 from evalkit.runs.summary import StoredRun
@@ -22,6 +23,8 @@ from evalkit.study.spec import Study
 
 if TYPE_CHECKING:
     from evalkit.runner.planner import Plan
+
+log = logging.getLogger(__name__)
 
 
 def run(study: StudyLike, out: PathLike = ".", *, max_cost: float | None = None, ray: str | None = None) -> Results:
@@ -62,21 +65,32 @@ def rebuild(study: StudyLike, out: PathLike = ".") -> Results:
 
 
 def card(
-    study: Results | StudyLike,
+    study: Results | StudyLike | Sequence[Results | StudyLike],
     readme: PathLike = "README.md",
     *,
     arm: str | None = None,
     gate: Results | StudyLike | None = None,
+    only: bool = False,
     out: PathLike = ".",
 ) -> bool:
-    """Put a run's tables, and a gate's, into a model card. Gives whether the card changed."""
+    """Put studies, and a gate, into a model card. Gives whether the card changed.
+
+    Unless `only`, the studies that it has already stay, if they are in the store and have the card's arm.
+    """
     store = cache(lambda: Store(OutFolder(Path(out)).store))
 
     def stored(run: Results | StudyLike) -> StoredRun:
         return run.stored if isinstance(run, Results) else last_run(store(), document_or_name(run))
 
-    runs = [(stored(study), arm)]
-    if gate:
-        runs.append((stored(gate), None))
-    changed = [update_card(Path(readme), layout_of(run), cards_arm) for run, cards_arm in runs]
-    return any(changed)
+    given = study if isinstance(study, Sequence) and not isinstance(study, str) else [study]
+    runs = {run.name: run for run in map(stored, [*given, gate] if gate else given)}
+    if not only and any(not run.run.gate for run in runs.values()):
+        earlier = {}
+        for name in studies_in(Path(readme)):
+            run = runs.get(name) or (last_run(store(), name) if name in store().names("run") else None)
+            if run and (name in runs or arm is None or arm in run.run.arms):
+                earlier[name] = run
+            else:
+                log.info(f"The study '{name}' is taken out of the card: it is not in this store, or lacks the arm.")
+        runs = earlier | runs
+    return update_card(Path(readme), list(runs.values()), arm)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import cached_property
 
 from evalkit.checkpoints.race import Faults, Race
+from evalkit.detectors import BROKEN
 from evalkit.frozen import Frozen
 from evalkit.references.record import ReferencesRecord, SetReferences
 from evalkit.replies.record import RepliesRecord, SetReplies
@@ -17,7 +18,7 @@ from evalkit.study.spec import SetSpec, Study
 CHOOSING, ENGLISH = "the choosing prompts", "English"
 # Enough for a loop to show. The finalists' replies have the set's own limit.
 PROBE_TOKENS = 80
-# What makes a reply broken, with its flags.
+# The ways of being broken, with their flags.
 FAULTS = {
     "loops": ("loop",),
     "parroting": ("echo", "same_reply"),
@@ -25,7 +26,6 @@ FAULTS = {
     "corrupt text": ("corrupt",),
     "empty replies": ("empty",),
 }
-_BROKEN = [flag for flags in FAULTS.values() for flag in flags]
 
 
 class Screened(Frozen):
@@ -96,7 +96,7 @@ class Screening:
         self.english = read(ENGLISH, {}, {name: arm.english for name, arm in arms})
         self.prompts = list(dict.fromkeys(self.choosing.replies.units.values()))
 
-    def faults(self, arm: str, flags: Collection[str] = _BROKEN) -> Faults:
+    def faults(self, arm: str, flags: Collection[str] = BROKEN) -> Faults:
         found: dict[str, bool] = defaultdict(bool)
         for turn in self.choosing.replies.turns[arm]:
             if turn.reply:

@@ -37,8 +37,6 @@ def choice(figures: CheckpointFigures) -> str:
 
 
 def findings(figures: CheckpointFigures) -> Iterator[str]:
-    if figures.best:
-        yield from _english(figures, figures.best)
     for kind, name in figures.faults_from.items():
         step, point = figures.steps[name], figures.curve[name]
         yield f"{kind.capitalize()} set in at step {step:,}, in {point.faults[kind]} of {point.replies} replies."
@@ -48,7 +46,9 @@ def findings(figures: CheckpointFigures) -> Iterator[str]:
         yield f"{figures.lost} was better still, but has been deleted. Raise the trainer's save_total_limit."
 
 
-def _english(figures: CheckpointFigures, best: str) -> Iterator[str]:
+def english(figures: CheckpointFigures) -> Iterator[str]:
+    if not (best := figures.best):
+        return
     (first, _), *_ = figures.curve.items()
     point, (last, end) = figures.curve[best], list(figures.curve.items())[-1]
     if point.english_change.mean is None or first == last:

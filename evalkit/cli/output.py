@@ -29,18 +29,8 @@ def print_line(text: str) -> None:
 
 
 def print_tables(*found: Table) -> None:
-    from rich.cells import cell_len
-
     for table in filter(None, found):
-        cells = [[printable(str(cell)) for cell in row] for row in [table.header, *table.rows]]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        for row in cells:
-            click.echo(
-                "  ".join(
-                    cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
-                ).rstrip()
-            )
-        click.echo()
+        click.echo(f"{table.plain()}\n")
 
 
 def print_plan(plan: "Plan") -> None:

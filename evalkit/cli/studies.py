@@ -16,14 +16,13 @@ log = logging.getLogger(__name__)
 
 
 def _finish(results: "Results", as_json: bool) -> None:
-    from evalkit.cli.output import print_json, print_line
+    from evalkit.cli.output import print_json
 
     if as_json:
         print_json(results.figures)
+        log.info(f"Report: {results.report}")
     else:
-        for sentence in results.verdict:
-            print_line(sentence)
-    (log.info if as_json else print_line)(f"Report: {results.report}")
+        click.echo(repr(results))
 
 
 def _stop_if_incomplete(results: "Results") -> None:
@@ -130,19 +129,20 @@ def report(study: str, out: Path, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("study")
+@click.argument("studies", nargs=-1, required=True, metavar="STUDY...")
 @click.argument("readme", type=options.PATH, metavar="README.md")
-@click.option("--arm", help="The card's own model, whose figures alone go into the metadata.  [default: all, by name]")
+@click.option("--arm", help="The card's own model, from whose side it is written.  [default: the strongest]")
 @click.option("--gate", metavar="NAME", help="Add the table of this stored gate too.")
+@click.option("--only", is_flag=True, help="Take out the other studies that the card has.")
 @options.out
-def card(study: str, readme: Path, arm: str | None, gate: str | None, out: Path) -> None:
-    """Put a run's tables into a model card.
+def card(studies: tuple[str, ...], readme: Path, arm: str | None, gate: str | None, only: bool, out: Path) -> None:
+    """Put results into a model card.
 
     STUDY is a study file, or the name of a stored run or gate. The rest of the card is kept.
     """
     from evalkit import api
 
-    changed = api.card(study, readme, arm=arm, gate=gate, out=out)
+    changed = api.card(studies, readme, arm=arm, gate=gate, only=only, out=out)
     log.info(f"{readme} is {'updated' if changed else 'up to date'}.")
 
 

@@ -24,6 +24,8 @@ FLAGS = (
     "over_quoting",
     "same_reply",
 )
+# A reply with any of these is broken, whatever it says.
+BROKEN = ("loop", "corrupt", "wrong_language", "empty", "echo", "same_reply")
 MAX_CORRUPT_SPANS = 1000
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from evalkit.judge.doubts import doubt
 from evalkit.judge.exam import Grade, trust_in
 from evalkit.judge.judgements import Contest, SetJudgements, TurnScore
-from evalkit.replies.record import ArmTurn, Splits
+from evalkit.replies.record import ArmTurn
 from evalkit.runner.missing import counted
 from evalkit.serialise import INLINE
 from evalkit.stats.figures import Difference, Values, differences, mean_of, mostly_there, unit_means
@@ -51,6 +51,7 @@ class ArmScores:
     by_category: dict[str, GroupScores]
     by_lang: dict[str, GroupScores]
     by_turn: dict[str, GroupScores]
+    by_kind: dict[str, GroupScores]
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class JudgedPair(PairResult):
     withheld: str | None
     by_category: dict[str, Tally]
     by_turn: dict[str, Tally]
+    by_kind: dict[str, Tally]
     by_judge: list[Tally]
 
 
@@ -134,21 +136,22 @@ def _arm(judged: SetJudgements, arm: str, due: _Due) -> ArmScores:
     def each(groups: dict[str, list[ArmTurn]]) -> dict[str, GroupScores]:
         return {name: _group(_due(judged, arm, turns)) for name, turns in groups.items()}
 
-    whole, splits, scores = _group(due), Splits.of(judged.replies.turns[arm]), {}
+    whole, splits, scores = _group(due), judged.replies.splits[arm], {}
     for name, score in whole.scores.items():
         in_language = _values([(unit, found) for unit, found in due[name] if found.in_language])
         scores[name] = ArmScore(score.estimate, score.missing, _on_scale(in_language))
     masked = judged.record.masked.get(arm, 0)
-    return ArmScores(scores, whole.mean, masked, each(splits.by_category), each(splits.by_lang), each(splits.by_turn))
+    return ArmScores(scores, whole.mean, masked, **{name: each(groups) for name, groups in vars(splits).items()})
 
 
 def _pair(judged: SetJudgements, result: PairResult, trusted: bool | None, grades: Mapping[str, Grade]) -> JudgedPair:
     pair = result.a, result.b
-    by_category, by_turn, by_judge = defaultdict(list), defaultdict(list), defaultdict(list)
+    by_category, by_turn, by_kind, by_judge = defaultdict(list), defaultdict(list), defaultdict(list), defaultdict(list)
     for item_id, contest in judged.contests[pair].items():
         item, unit = judged.replies.items[item_id], judged.replies.units[item_id]
         by_category[item.category].append((unit, judged.played(pair, item_id)))
-        for index in range(len(item.turns)):
+        for index, turn in enumerate(item.turns):
+            by_kind[turn.kind].append((unit, _turn(contest, index)))
             by_turn[str(index + 1)].append((unit, _turn(contest, index)))
         if judged.judges > 1:
             for number in range(judged.judges):
@@ -162,6 +165,7 @@ def _pair(judged: SetJudgements, result: PairResult, trusted: bool | None, grade
         withheld=withheld,
         by_category={category: tally(by_unit(played)) for category, played in by_category.items() if category},
         by_turn={turn: tally(by_unit(played)) for turn, played in by_turn.items()} if len(by_turn) > 1 else {},
+        by_kind={kind: tally(by_unit(played)) for kind, played in by_kind.items() if kind},
         by_judge=[tally(by_unit(played)) for played in by_judge.values()],
     )
 

@@ -13,8 +13,8 @@ from evalkit.render.pair_tables import agreements, pair_checks, pair_columns, ra
 from evalkit.stats.pairs import LOSS, WIN
 from evalkit.stats.tallies import Tally
 
-EXAMPLES_EACH_WAY = 2
-EXAMPLE_PAIRS = 6
+EXAMPLES_EACH_WAY = 1
+EXAMPLE_PAIRS = 3
 
 
 def note(judge: Standing, trusted: bool | None) -> str:
@@ -31,29 +31,23 @@ def head_to_head_section(figures: JudgedFigures, judge: Standing) -> Verbatim:
         pair_checks(figures.pairs),
         ratings(figures.ratings),
         _by_judge(figures, judge),
-        pairs_by_category(figures),
-        pairs_by_turn(figures),
+        _pairs_by("category", figures, lambda pair: pair.by_category),
+        _pairs_by("turn", figures, lambda pair: pair.by_kind or pair.by_turn),
     )
-    return section("judge/head_to_head.md", note=note(judge, figures.trusted), pairs=pairs(figures), details=details)
+    return section("judge/head_to_head.md", note=note(judge, figures.trusted), pairs=_pairs(figures), details=details)
 
 
-def pairs(figures: JudgedFigures) -> Table:
+def _pairs(figures: JudgedFigures) -> Table:
     flips = [f"{pair.order_flips / pair.n:.0%}" if pair.n else NONE for pair in figures.pairs]
-    return Table.of_columns(pair_columns(figures.pairs) | {"Order flips": flips})
-
-
-def pairs_by_category(figures: JudgedFigures) -> Table:
-    return _pairs_by("category", figures, lambda pair: pair.by_category)
-
-
-def pairs_by_turn(figures: JudgedFigures) -> Table:
-    return _pairs_by("turn", figures, lambda pair: pair.by_turn)
+    has_flips = any(pair.order_flips for pair in figures.pairs)
+    return Table.of_columns(pair_columns(figures.pairs) | ({"Order flips": flips} if has_flips else {}))
 
 
 def _pairs_by(what: str, figures: JudgedFigures, split: Callable[[JudgedPair], Mapping[str, Tally]]) -> Table:
     groups = split(figures.pairs[0]) if figures.pairs else {}
     rows = [[group, *(_with_missing(split(pair)[group]) for pair in figures.pairs)] for group in groups]
-    return Table([f"Wins–ties–losses by {what}", *map(versus, figures.pairs)], rows if len(rows) > 1 else [])
+    total = ["All, as wholes" if what == "turn" else "All", *map(_with_missing, figures.pairs)]
+    return Table([f"Wins–ties–losses by {what}", *map(versus, figures.pairs)], [*rows, total] if len(rows) > 1 else [])
 
 
 def _with_missing(tally: Tally) -> str:

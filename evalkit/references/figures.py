@@ -34,6 +34,8 @@ class ReferencePair(PairResult):
     by_category: dict[str, Tally]
     # From a's side, over the units on which the arm that leads wrote no more than the other.
     leader_no_longer: Tally
+    # From a's side: which arm finds each unit's references likelier. It is empty unless both are local.
+    predicted: Tally
 
 
 @dataclass(frozen=True)
@@ -95,9 +97,11 @@ def _pair(references: SetReferences, result: PairResult, units: Sequence[Played]
     for item_id in references.due:
         if category := references.replies.items[item_id].category:
             categories[category].append(item_id)
+    ours, theirs = references.costs(result.a), references.costs(result.b)
     side = 1 if result.wins >= result.losses else -1
     return ReferencePair(
         **vars(result),
         by_category={name: tally(_units(references, (result.a, result.b), ids)) for name, ids in categories.items()},
+        predicted=tally([Played(outcome_of(theirs[u].bits - cost.bits)) for u, cost in ours.items() if u in theirs]),
         leader_no_longer=tally([u for u in units if u.extra_length is not None and side * u.extra_length <= 0]),
     )

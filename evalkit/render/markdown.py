@@ -34,6 +34,17 @@ class Table:
     def of_columns(cls, columns: Mapping[str, Sequence[object]]) -> "Table":
         return cls(list(columns), list(zip(*columns.values(), strict=True)))
 
+    def plain(self) -> str:
+        """For a terminal."""
+        from rich.cells import cell_len
+
+        cells = [[printable(str(cell)) for cell in row] for row in [self.header, *self.rows]]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        padded = (
+            [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in cells
+        )
+        return "\n".join("  ".join(row).rstrip() for row in padded)
+
     def markdown(self) -> str:
         header, *rows = (f"| {' | '.join(markdown_text(str(c)) for c in row)} |" for row in [self.header, *self.rows])
         return "\n".join([header, "|---" * len(self.header) + "|", *rows])
@@ -92,3 +103,20 @@ def section(template: str, **values: object) -> Verbatim:
 def blocks(*parts: Table | Verbatim) -> Verbatim:
     """Those that are not empty, one below the other."""
     return Verbatim("\n\n".join(_as_markdown(part) for part in parts if part))
+
+
+def folded(title: str, content: Table | Verbatim) -> Verbatim:
+    """One click away. Nothing, if it is empty."""
+    if not content:
+        return Verbatim("")
+    summary = printable(title).translate(_ENTITIES)
+    return Verbatim(f"<details><summary>{summary}</summary>\n\n{_as_markdown(content)}\n\n</details>")
+
+
+def bullets(lines: Sequence[str]) -> Verbatim:
+    return Verbatim("\n".join(f"- {markdown_text(line)}" for line in lines))
+
+
+def words_in_sight(markdown: str) -> int:
+    shown = re.sub(r"<details>.*?<summary>(.*?)</summary>.*?</details>|<!--.*?-->", r"\1", markdown, flags=re.S)
+    return sum(bool(word.strip("|-")) for word in shown.split())

@@ -1,15 +1,20 @@
 """How figures are written."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from evalkit.stats.intervals import Estimate
+from evalkit.stats.pairs import MIN_TESTABLE
 from evalkit.stats.tallies import Tally
 
 NONE = "–"
 
 
 def number(value: float | None, style: str = ".2f") -> str:
-    return NONE if value is None else format(value, style).replace("-", "−")
+    if value is None:
+        return NONE
+    written = format(value, style)
+    # What rounds to zero has no sign.
+    return written.replace("-", "−") if written.strip("+-0.%") else written.lstrip("+-")
 
 
 def interval(estimate: Estimate | None, style: str = ".2f") -> str:
@@ -45,7 +50,8 @@ def score(estimate: Estimate | None, missing: int = 0, usual_n: int | None = Non
     if estimate is None or not (estimate.n or missing):
         return "n/a"
     size = "" if estimate.n == usual_n else f", n={estimate.n}"
-    return interval(estimate) + size + and_missing(missing)
+    # The interval of a handful covers most of the scale.
+    return (interval(estimate) if estimate.n >= MIN_TESTABLE else number(estimate.mean)) + size + and_missing(missing)
 
 
 def count(part: int | None, whole: int, rate: Estimate | None = None) -> str:
@@ -62,6 +68,10 @@ def plural(n: int, noun: str) -> str:
     if n == 1:
         return f"1 {noun}"
     return f"{n:,} {noun[:-1]}ies" if noun.endswith("y") else f"{n:,} {noun}s"
+
+
+def listed(parts: Sequence[str]) -> str:
+    return " and ".join(parts) if len(parts) < 3 else f"{', '.join(parts[:-1])}, and {parts[-1]}"
 
 
 def size(n_bytes: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from evalkit.render.markdown import Table
-from evalkit.render.numbers import NONE, interval, number, p_value, record, win_rate
+from evalkit.render.numbers import NONE, and_missing, interval, number, p_value, record, win_rate
 from evalkit.stats.agreement import Agreement
 from evalkit.stats.intervals import Estimate
 from evalkit.stats.tallies import PairResult, Rating
@@ -24,11 +24,9 @@ def versus(pair: TwoSides) -> str:
 def pair_columns(pairs: Sequence[PairResult]) -> dict[str, Sequence[object]]:
     return {
         "Pair": [versus(pair) for pair in pairs],
-        "Wins–ties–losses": [record(pair) for pair in pairs],
-        "Missing": [pair.missing for pair in pairs],
+        "Wins–ties–losses": [record(pair) + and_missing(pair.missing) for pair in pairs],
         "Win rate": [win_rate(pair) for pair in pairs],
-        "p": ["descriptive" if pair.descriptive else p_value(pair.p) for pair in pairs],
-        "Holm p": [NONE if pair.descriptive else p_value(pair.p_adjusted) for pair in pairs],
+        "p": ["too few" if pair.descriptive else p_value(pair.p_adjusted) for pair in pairs],
     }
 
 
@@ -39,7 +37,7 @@ def pair_checks(pairs: Sequence[PairResult]) -> Table:
         "n for a new study": [number(pair.n_for_new_study, ",") for pair in pairs],
         "Longer answer won": [_share(pair.longer_won) for pair in pairs],
         "Win rate at equal length": [interval(pair.length_controlled, ".0%") for pair in pairs],
-        "Without cut replies": [f"{record(p.uncut)}, p {p_value(p.uncut.p)}" if p.uncut else NONE for p in pairs],
+        "Without cut replies": [record(pair.uncut) if pair.uncut and pair.uncut.n else NONE for pair in pairs],
     }
     filled = {name: cells for name, cells in columns.items() if set(cells) - {NONE}}
     return Table.of_columns({"Pair": [versus(pair) for pair in pairs], **filled} if filled else {})
@@ -55,7 +53,7 @@ def _share(estimate: Estimate) -> str:
 
 def ratings(rated: Sequence[Rating]) -> Table:
     rows = [[r.arm, interval(Estimate(r.rating, r.low, r.high, r.n), ".3f"), r.n] for r in rated]
-    return Table(["Arm", "Bradley-Terry strength", "n"], rows)
+    return Table(["Arm", "Strength (higher is better)", "n"], rows)
 
 
 def agreements(named: Mapping[str, Agreement]) -> Table:

@@ -8,12 +8,13 @@ from statistics import median
 from evalkit.detectors import FLAGS
 from evalkit.detectors.spelling import checkable_words
 from evalkit.replies.matching import dropped_history, not_matched
-from evalkit.replies.record import ArmTurn, SetReplies, Splits
+from evalkit.replies.record import ArmTurn, SetReplies
 from evalkit.runner.missing import counted
 from evalkit.serialise import INLINE
 from evalkit.stats.figures import Difference, Values, differences, mean_of, rounded, unit_means
 from evalkit.stats.intervals import Estimate, ratio
-from evalkit.stats.pairs import MIN_TESTABLE
+from evalkit.stats.pairs import MIN_TESTABLE, outcome_of
+from evalkit.stats.tallies import Pair, PairResult, Played, compare_sets
 from evalkit.study import authors
 from evalkit.study.spec import Settings
 from evalkit.text import digest
@@ -30,6 +31,7 @@ class Counts:
     language_checked: int
     language_undetermined: int
     collapses: int
+    broken: int
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class ArmFigures(Counts):
     by_category: dict[str, Counts]
     by_lang: dict[str, Counts]
     by_turn: dict[str, Counts]
+    by_kind: dict[str, Counts]
     dropped_history: int
 
 
@@ -111,9 +114,22 @@ def reply_figures(replies: SetReplies, unknown_words: Mapping[str, Sequence[str]
     )
 
 
+def flag_pairs(sets: Sequence[SetReplies]) -> dict[str, list[PairResult]]:
+    """By set. Each unit goes to the arm with fewer broken replies in it."""
+
+    def played(replies: SetReplies, pair: Pair) -> list[Played]:
+        ours, theirs = (_rate_values(replies.turns[arm], "broken") for arm in pair)
+        return [
+            Played(outcome_of(theirs[unit] - ours[unit]) if unit in ours and unit in theirs else None)
+            for unit in dict.fromkeys(replies.units.values())
+        ]
+
+    return compare_sets({replies.name: {pair: played(replies, pair) for pair in replies.pairs} for replies in sets})
+
+
 def _arm(replies: SetReplies, arm: str, rates: dict[str, Values], unknown: Mapping[str, Sequence[str]]) -> ArmFigures:
     turns = replies.turns[arm]
-    splits = Splits.of(turns)
+    splits = replies.splits[arm]
     lengths = [len(turn.reply.text) for turn in turns if turn.reply]
     decided = sum("facts" in turn.marks for turn in turns)
     with_facts = sum(bool(turn.reply and turn.asked.expect) for turn in turns)
@@ -127,6 +143,7 @@ def _arm(replies: SetReplies, arm: str, rates: dict[str, Values], unknown: Mappi
         by_category={name: _counts(group) for name, group in splits.by_category.items()},
         by_lang={name: _counts(group) for name, group in splits.by_lang.items()},
         by_turn={name: _counts(group) for name, group in splits.by_turn.items()},
+        by_kind={name: _counts(group) for name, group in splits.by_kind.items()},
         dropped_history=dropped_history(replies, arm),
     )
 
@@ -145,6 +162,7 @@ def _counts(turns: Sequence[ArmTurn]) -> Counts:
         language_checked=checked,
         language_undetermined=_count(turns, "undetermined"),
         collapses=_count(turns, "collapses"),
+        broken=_count(turns, "broken"),
     )
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 from evalkit.calls import Reply
-from evalkit.detectors import FLAGS
+from evalkit.detectors import BROKEN, FLAGS
 from evalkit.frozen import Frozen
 from evalkit.replies.lessons import study_lessons
 from evalkit.replies.transcript import ArmTranscripts, Transcript, with_stock_replies
@@ -47,6 +47,7 @@ class Splits:
     by_category: dict[str, list[ArmTurn]]
     by_lang: dict[str, list[ArmTurn]]
     by_turn: dict[str, list[ArmTurn]]
+    by_kind: dict[str, list[ArmTurn]]
 
     @classmethod
     def of(cls, turns: Sequence[ArmTurn]) -> Self:
@@ -59,7 +60,10 @@ class Splits:
 
         by_turn = grouped(lambda turn: turn.number)
         return cls(
-            grouped(lambda t: t.item.category), grouped(lambda t: t.asked.lang), by_turn if len(by_turn) > 1 else {}
+            by_category=grouped(lambda turn: turn.item.category),
+            by_lang=grouped(lambda turn: turn.asked.lang),
+            by_turn=by_turn if len(by_turn) > 1 else {},
+            by_kind=grouped(lambda turn: turn.asked.kind),
         )
 
 
@@ -85,6 +89,10 @@ class SetReplies:
     def turns(self) -> dict[str, list[ArmTurn]]:
         """By arm: every turn that was due, with or without a reply."""
         return {arm: list(self._turns(arm)) for arm in self.arms}
+
+    @cached_property
+    def splits(self) -> dict[str, Splits]:
+        return {arm: Splits.of(turns) for arm, turns in self.turns.items()}
 
     def _turns(self, arm: str) -> Iterator[ArmTurn]:
         for item_id, transcript in self.transcripts[arm].items():
@@ -140,6 +148,7 @@ def _marks(transcript: Transcript, index: int) -> dict[str, bool]:
     turn, inspection = transcript.item.turns[index], transcript.inspections[index]
     flags = inspection.flags
     marks = {flag: flag in flags for flag in FLAGS} | {"collapses": "loop" in flags or "corrupt" in flags}
+    marks["broken"] = any(flag in BROKEN for flag in flags)
     # A partial check can only find fault, so a rate in language from it would always be zero.
     if turn.lang and not inspection.language.partial:
         marks["undetermined"] = inspection.language.found == "undetermined" and not marks["empty"]

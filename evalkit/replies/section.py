@@ -7,49 +7,47 @@ from evalkit.detectors import FLAGS
 from evalkit.detectors.findings import evidence
 from evalkit.ordering import take_turns
 from evalkit.render.markdown import Table, Verbatim, blocks
-from evalkit.render.numbers import and_missing, count, interval, label, number, plural, shortened
-from evalkit.replies.figures import ArmFigures, ReplyFigures
+from evalkit.render.numbers import interval, label, number, shortened
+from evalkit.replies.figures import ReplyFigures
 from evalkit.replies.record import SetReplies
 
-FLAGGED_PER_ARM = 6
+FLAGGED_PER_ARM = 3
+# Each follows "3 replies".
+FAULTS_IN_WORDS = {
+    "loop": "get stuck in a loop",
+    "corrupt": "hold corrupt text",
+    "wrong_language": "are in the wrong language",
+    "empty": "are empty",
+    "echo": "only repeat the prompt",
+    "repeated_turn": "repeat an earlier turn",
+    "same_reply": "are the same whatever is asked",
+}
 # What the judge said of an arm's reply to an item's turn, if anything.
 Reasons = Callable[[str, str, int], str]
 
 
 def flags_section(figures: ReplyFigures, replies: SetReplies, reasons: Reasons) -> Verbatim:
     return blocks(
-        Verbatim("### Flags"),
         _flags(figures),
-        _unknown_words(figures),
+        unknown_words(figures),
         flagged_examples(replies, reasons),
     )
 
 
-def verdict(name: str, figures: ReplyFigures) -> str:
-    by_arm = "; ".join(f"{arm}, {_in_words(found)}" for arm, found in figures.arms.items())
-    return f"Without a judge, on {name}: {by_arm}."
-
-
-def _in_words(arm: ArmFigures) -> str:
-    said = f"{arm.collapses} of {plural(arm.replies, 'reply')} collapsed"
-    if arm.language_checked:
-        said += f", {arm.in_language} of {arm.language_checked} in language"
-    if arm.flags["echo"]:
-        said += f", {arm.flags['echo']} only repeated the prompt"
-    if arm.flags["same_reply"]:
-        said += f", {arm.flags['same_reply']} were the same as for other prompts"
-    return said + and_missing(arm.missing)
-
-
 def _flags(figures: ReplyFigures) -> Table:
-    rows = [
-        [name, arm.replies, arm.missing, *arm.flags.values(), number(arm.median_length, ",.0f")]
-        for name, arm in figures.arms.items()
-    ]
-    return Table(["Arm", "Replies", "Missing", *map(label, FLAGS), "Median characters"], rows)
+    arms = figures.arms.values()
+    counts = {"Missing": [arm.missing for arm in arms]} | {label(flag): [a.flags[flag] for a in arms] for flag in FLAGS}
+    return Table.of_columns(
+        {
+            "Arm": list(figures.arms),
+            "Replies": [arm.replies for arm in arms],
+            **{name: column for name, column in counts.items() if any(column)},
+            "Median characters": [number(arm.median_length, ",.0f") for arm in arms],
+        }
+    )
 
 
-def _unknown_words(figures: ReplyFigures) -> Table:
+def unknown_words(figures: ReplyFigures) -> Table:
     rows = []
     for name, arm in figures.arms.items():
         for lang, words in arm.unknown_words.items():
@@ -57,22 +55,6 @@ def _unknown_words(figures: ReplyFigures) -> Table:
                 commonest = ", ".join(f"{word} ({n})" for word, n in words.commonest.items())
                 rows.append([name, lang, interval(words.rate, ".1%"), words.rate.n, commonest])
     return Table(["Arm", "Language", "Unknown words", "n", "Commonest"], rows)
-
-
-def by_group(title: str, cells: dict[str, dict[str, str]]) -> Table:
-    """A column for each arm, and a row for each of its groups. One group alone says nothing new."""
-    groups = list(next(iter(cells.values())))
-    rows = [[group, *(by_name[group] for by_name in cells.values())] for group in groups]
-    return Table([title, *cells], rows if len(rows) > 1 else [])
-
-
-def in_language(figures: ReplyFigures) -> Table:
-    """By the language asked for, which shows whether an arm switches when it is told to."""
-    cells = {
-        name: {lang: count(part.in_language, part.language_checked) for lang, part in arm.by_lang.items()}
-        for name, arm in figures.arms.items()
-    }
-    return by_group("In the language asked for", cells)
 
 
 def flagged_examples(replies: SetReplies, reasons: Reasons) -> Table:

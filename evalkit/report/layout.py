@@ -3,24 +3,23 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 from urllib.parse import quote
 
 from evalkit.disk import write_json, write_jsonl, write_text
 from evalkit.judge.section import standing_section
 from evalkit.render.markdown import Table, Verbatim, section
 from evalkit.render.numbers import NONE, dollars
+from evalkit.report.first_screen import FirstScreen
 from evalkit.report.replies_page import replies_page
 from evalkit.runs.folder import OutFolder
 from evalkit.runs.summary import StoredRun, Summary
 from evalkit.serialise import plain
 
+INCOMPLETE = "This run is incomplete: the caveats say what is missing."
+
 
 @dataclass(frozen=True)
 class Layout(ABC):
-    # Names the comments between which its section stands in a model card.
-    card_marker: ClassVar[str]
-
     run: StoredRun
 
     @property
@@ -37,17 +36,11 @@ class Layout(ABC):
     def report(self, out: OutFolder) -> str:
         """The Markdown. The files that it refers to are written on the way."""
 
-    @abstractmethod
-    def card_section(self) -> str: ...
-
-    def card_metadata(self, arm: str | None) -> list[dict[str, object]] | None:
-        """For the card's model-index. None leaves that as it is."""
-        return None
+    def first_screen(self) -> FirstScreen:
+        return FirstScreen(self.verdict())
 
     def verdict(self) -> list[str]:
-        if self.summary.complete:
-            return self.conclusions()
-        return ["This run is incomplete: the caveats say what is missing.", *self.conclusions()]
+        return self.conclusions() if self.summary.complete else [INCOMPLETE, *self.conclusions()]
 
     def write(self, out: OutFolder) -> Path:
         """The results and the report. Gives the report's path."""

@@ -8,7 +8,7 @@ from evalkit.runs.summary import SetSummary, Summary
 from evalkit.stats.figures import mostly_there
 
 
-def model_index_results(summary: Summary, cards_arm: str | None) -> list[dict[str, object]]:
+def model_index_results(summary: Summary, cards_arm: str | None, among_several: bool) -> list[dict[str, object]]:
     """Unless the card's own arm is named, each figure says whose it is."""
     if not summary.complete:
         return []
@@ -21,7 +21,8 @@ def model_index_results(summary: Summary, cards_arm: str | None) -> list[dict[st
             arm: {name: found.mean for name, found in metrics.items()} for arm, metrics in by_arm.items()
         }
     results: list[dict[str, object]] = []
-    for name, values in by_dataset.items():
+    for dataset_name, values in by_dataset.items():
+        name = f"{summary.name}: {dataset_name}" if among_several else dataset_name
         metrics = [
             {"type": metric, "name": metric if cards_arm else f"{metric} ({arm})", "value": round(value, 4)}
             for arm, by_metric in values.items()

@@ -1,26 +1,57 @@
-"""The tables and plots of a set in which the judge's figures stand beside those that need no judge."""
+"""The tables and plots in which the judge's figures stand beside those that need no judge."""
 
-import math
-from collections.abc import Sequence
-from itertools import cycle
+from collections.abc import Iterator, Sequence
 
 from evalkit.judge.figures import GroupScores
-from evalkit.render import charts
+from evalkit.render.curves import Panel, curves
 from evalkit.render.markdown import Table
-from evalkit.render.numbers import count, score
+from evalkit.render.numbers import NONE, count, number, plural, score
 from evalkit.replies.figures import Counts
-from evalkit.replies.section import by_group, in_language
-from evalkit.runs.summary import SetSummary
+from evalkit.runs.summary import SetSummary, Summary
+from evalkit.suites import section as suites
+
+_SPLITS = {"by_category": "category", "by_lang": "language", "by_kind": "kind of turn"}
 
 
-def headline(figures: SetSummary, with_scores: bool = True) -> Table:
+def overview(summary: Summary) -> Table:
+    """The main figures of every set, with a column for each arm."""
+    lines = [
+        (f"{name}: {figure}" if len(summary.sets) > 1 else figure[0].upper() + figure[1:], cells)
+        for name, figures in summary.sets.items()
+        for figure, cells in _main_figures(figures)
+    ]
+    lines += suites.main_figures(summary.suites)
+    arms = [arm for arm in summary.arms if any(arm in cells for _, cells in lines)]
+    return Table(["", *arms], [[figure, *(cells.get(arm, NONE) for arm in arms)] for figure, cells in lines])
+
+
+def _main_figures(figures: SetSummary) -> Iterator[tuple[str, dict[str, str]]]:
+    arms, judged = figures.replies.arms.items(), figures.judged
+    if judged.criteria and judged.trusted is not False:
+        title = "judge's score out of 5" if judged.trusted else "judge's provisional score out of 5"
+        # A mean over the few that were scored would not compare with the others'.
+        means = {
+            name: arm.mean.mean
+            for name, arm in judged.arms.items()
+            if arm.mean and all(found.mostly_there for found in arm.scores.values())
+        }
+        yield title, {name: number(mean, ".1f") for name, mean in means.items()}
+    if closeness := {name: arm.reference for name, arm in figures.references.arms.items() if arm.reference}:
+        yield "match with references", {name: number(one.score.estimate.mean, ".0%") for name, one in closeness.items()}
+    if any(arm.facts.n for _, arm in arms):
+        yield "facts right", {name: count(arm.facts.passed, arm.facts.n) for name, arm in arms}
+    if any(arm.language_checked and arm.in_language != arm.language_checked for _, arm in arms):
+        yield "in the right language", {name: count(arm.in_language, arm.language_checked) for name, arm in arms}
+    yield "broken replies (fewer is better)", {name: count(arm.broken, arm.replies) for name, arm in arms}
+
+
+def headline(figures: SetSummary) -> Table:
     n, arms, scored = figures.replies.n, figures.replies.arms.values(), figures.judged.arms.values()
     columns: list[tuple[str, Sequence[object]]] = [
         ("Arm", list(figures.replies.arms)),
-        ("n", [n for _ in arms]),
         ("In language", [count(a.in_language, a.language_checked, a.rates["in_language"].estimate) for a in arms]),
     ]
-    if with_scores and figures.judged.criteria:
+    if figures.judged.criteria:
         for name in figures.judged.criteria:
             columns.append(
                 (name.capitalize(), [score(a.scores[name].estimate, a.scores[name].missing, n) for a in scored])
@@ -34,6 +65,7 @@ def headline(figures: SetSummary, with_scores: bool = True) -> Table:
         )
     if any(arm.facts.n for arm in arms):
         columns.append(("Facts right", [count(a.facts.passed, a.facts.n, a.rates["facts"].estimate) for a in arms]))
+    columns = [(name, cells) for name, cells in columns if set(cells) != {NONE}]
     return Table([name for name, _ in columns], list(zip(*(cells for _, cells in columns), strict=True)))
 
 
@@ -47,52 +79,52 @@ def in_language_scores(figures: SetSummary) -> Table:
     return Table(["Arm", *map(str.capitalize, figures.judged.criteria)], rows)
 
 
-def splits(figures: SetSummary, with_scores: bool = True) -> list[Table]:
-    """The task score, or else the mean score, or else the collapses, by category and by language."""
-    criteria = figures.judged.criteria if with_scores else []
+def splits(figures: SetSummary, with_scores: bool) -> Iterator[Table]:
+    """The task score or the mean score, and the broken replies, by category, language and kind of turn."""
+    arms, criteria = figures.replies.arms, figures.judged.criteria if with_scores else []
 
-    def cell(counts: Counts, scores: GroupScores) -> str:
-        if "task" in criteria:
-            return score(scores.scores["task"].estimate, scores.scores["task"].missing)
-        return score(scores.mean) if criteria else count(counts.collapses, counts.replies)
+    def scored(group: GroupScores) -> str:
+        estimate = group.scores["task"].estimate if "task" in criteria else group.mean
+        return number(estimate.mean if estimate else None, ".1f")
 
-    by_category, by_lang = {}, {}
-    for name, arm in figures.replies.arms.items():
-        scored = figures.judged.arms[name]
-        by_category[name] = {group: cell(found, scored.by_category[group]) for group, found in arm.by_category.items()}
-        by_lang[name] = {group: cell(found, scored.by_lang[group]) for group, found in arm.by_lang.items()}
-    measure = "Task" if "task" in criteria else "Mean score" if criteria else "Collapses"
-    return [
-        by_group(f"{measure} by category", by_category),
-        by_group(f"{measure} by language", by_lang),
-        in_language(figures.replies),
-    ]
+    def broken(group: Counts) -> str:
+        return count(group.broken, group.replies)
+
+    for split, name in _SPLITS.items():
+        groups: dict[str, Counts] = getattr(next(iter(arms.values())), split)
+        if len(groups) < 2:
+            continue
+        if criteria:
+            judged = figures.judged.arms.values()
+            due = {group: found.replies + found.missing for group, found in groups.items()}
+            rows = [[group, n, *(scored(getattr(arm, split)[group]) for arm in judged)] for group, n in due.items()]
+            rows.append(
+                ["All", sum(due.values()), *(scored(GroupScores(dict(arm.scores), arm.mean)) for arm in judged)]
+            )
+            yield Table([f"{'Task' if 'task' in criteria else 'Mean score'} by {name}", "Replies", *arms], rows)
+        parts = {group: [getattr(arm, split)[group] for arm in arms.values()] for group in groups}
+        parts = {group: found for group, found in parts.items() if any(part.broken for part in found)}
+        if parts:
+            lines = [[group, *map(broken, found)] for group, found in [*parts.items(), ("All", list(arms.values()))]]
+            yield Table([f"Broken replies by {name}", *arms], lines)
 
 
-def by_turn(figures: SetSummary, note: str) -> str | None:
-    turns = figures.replies.turns
-    if turns == 1:
+def by_turn(figures: SetSummary, title: str, with_scores: bool) -> str | None:
+    replies, panels = figures.replies, []
+    if replies.turns == 1:
         return None
-    values: dict[str, dict[str, float]] = {}
-    ticks: dict[float, object]
-    if figures.judged.criteria:
-        title, y = f"Mean score by turn{note}", charts.y_axis(1, 5)
-        ticks = {y(level): level for level in range(1, 6)}
-        for name, scored in figures.judged.arms.items():
-            values[name] = {
-                turn: found.mean.mean for turn, found in scored.by_turn.items() if found.mean and found.mean.mean
-            }
-    else:
-        title, y = "Share of replies that collapse, by turn", charts.y_axis(0, 1)
-        ticks = {y(quarter / 4): f"{quarter / 4:.0%}" for quarter in range(5)}
-        for name, arm in figures.replies.arms.items():
-            values[name] = {
-                turn: found.collapses / found.replies for turn, found in arm.by_turn.items() if found.replies
-            }
-    x = charts.x_axis(1, turns)
-    lines = [
-        charts.Line(name, colour, [(x(int(turn)), y(value)) for turn, value in points.items()])
-        for (name, points), colour in zip(values.items(), cycle(charts.COLOURS))
-    ]
-    x_ticks = {x(turn): turn for turn in range(1, turns + 1, math.ceil(turns / 20))}
-    return charts.chart(title, f"Turn (descriptive; conversations: {figures.replies.n})", x_ticks, ticks, lines)
+    if figures.judged.criteria and with_scores:
+        means = {
+            name: [
+                (int(turn), found.mean.mean) for turn, found in arm.by_turn.items() if found.mean and found.mean.mean
+            ]
+            for name, arm in figures.judged.arms.items()
+        }
+        panels.append(Panel("Judge's score (higher is better)", means, ".0f", (1, 5)))
+    if any(arm.broken for arm in replies.arms.values()):
+        shares = {
+            name: [(int(turn), found.broken / found.replies) for turn, found in arm.by_turn.items() if found.replies]
+            for name, arm in replies.arms.items()
+        }
+        panels.append(Panel("Broken replies (lower is better)", shares, ".0%", (0, 1)))
+    return curves(f"{title}: {plural(replies.n, replies.unit)}", "Turn", panels, {}) if panels else None

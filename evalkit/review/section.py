@@ -1,9 +1,7 @@
 """The reviewers' part of a report."""
 
-from collections.abc import Iterator
-
 from evalkit.render.markdown import Table, Verbatim, blocks, section
-from evalkit.render.numbers import interval, number, plural, record, score
+from evalkit.render.numbers import interval, number, plural, score
 from evalkit.render.pair_tables import agreements, pair_columns
 from evalkit.review.figures import ReviewFigures
 
@@ -32,9 +30,3 @@ def pairs(figures: ReviewFigures) -> Table:
 def _scores(figures: ReviewFigures) -> Table:
     rows = [[arm, name, score(found)] for arm, by_name in figures.scores.items() for name, found in by_name.items()]
     return Table(["Arm", "Criterion", "People's score"], rows)
-
-
-def verdict(name: str, figures: ReviewFigures) -> Iterator[str]:
-    for pair in figures.pairs:
-        result = f"{pair.winner} is better" if pair.winner else "no detectable difference"
-        yield f"By people's votes on {name}, {pair.a} against {pair.b} is {record(pair)}: {result}."

@@ -12,13 +12,14 @@ from evalkit.judge.judgements import SetJudgements
 from evalkit.judge.standing import Standing, read_controls, standing
 from evalkit.references.figures import ReferenceFigures, reference_figures
 from evalkit.references.record import SetReferences
-from evalkit.replies.figures import ReplyFigures, reply_figures
+from evalkit.replies.figures import ReplyFigures, flag_pairs, reply_figures
 from evalkit.replies.record import SetReplies
 from evalkit.review.figures import ReviewFigures, review_figures
 from evalkit.review.votes import stored_votes
 from evalkit.runner.missing import UsedResults
 from evalkit.runner.prices import total_cost
 from evalkit.runs.record import Run, Spending
+from evalkit.runs.standouts import Standout, standouts
 from evalkit.serialise import INLINE
 from evalkit.stats.figures import Difference
 from evalkit.stats.tallies import PairResult
@@ -45,6 +46,8 @@ class SetSummary:
     # Both features' differences, pair by pair.
     differences: list[Difference]
     review: ReviewFigures | None = field(metadata={"key": "people"})
+    # Which arm has fewer broken replies.
+    flag_pairs: list[PairResult]
     signature: str
 
     @property
@@ -74,6 +77,7 @@ class Summary:
     judge: Standing
     gate: GateFigures | None
     checkpoints: CheckpointFigures | None
+    stands_out: list[Standout]
     cost: Cost
 
 
@@ -104,8 +108,11 @@ class StoredRun:
             # To find a quant no worse, a judge must have no weakness that could hide its damage.
             trusted = judge.trusted and not judge.can_be_gamed
             gate = gate_figures(run.study, run.gate, self.results, sets, trusted, complete=not problems)
-        references = reference_figures(self.references)
-        sets_figures = {name: self._set(name, judged[name], references[name], reviews.get(name)) for name in run.sets}
+        references, by_flags = reference_figures(self.references), flag_pairs(list(self.replies.values()))
+        sets_figures = {
+            name: self._set(name, judged[name], references[name], reviews.get(name), by_flags[name])
+            for name in run.sets
+        }
         return Summary(
             format=FORMAT,
             name=spec.name,
@@ -119,6 +126,7 @@ class StoredRun:
             judge=judge,
             gate=gate,
             checkpoints=self._checkpoints(sets_figures),
+            stands_out=standouts(sets, judged),
             cost=Cost(total_cost(spending.usd for spending in run.spending), run.spending),
         )
 
@@ -155,13 +163,18 @@ class StoredRun:
         return ArmSummary(spec.model, options, fingerprint["engine"], short_id, spec.can.verified)
 
     def _set(
-        self, name: str, judged: JudgedFigures, references: ReferenceFigures, review: ReviewFigures | None
+        self,
+        name: str,
+        judged: JudgedFigures,
+        references: ReferenceFigures,
+        review: ReviewFigures | None,
+        by_flags: list[PairResult],
     ) -> SetSummary:
         figures, pairs = reply_figures(self.replies[name], self.run.unknown_words), self.replies[name].pairs
         differences = sorted(
             judged.differences + figures.differences, key=lambda found: pairs.index((found.a, found.b))
         )
-        return SetSummary(figures, judged, references, differences, review, self._signature(figures, judged))
+        return SetSummary(figures, judged, references, differences, review, by_flags, self._signature(figures, judged))
 
     def _signature(self, figures: ReplyFigures, judged: JudgedFigures) -> str:
         prompts, judges = figures.prompts, zip(self.run.study.spec.judge, self.run.judges, strict=False)

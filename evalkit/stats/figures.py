@@ -36,6 +36,12 @@ def unit_means(values: Iterable[tuple[str, float]]) -> Values:
     return {unit: fmean(listed) for unit, listed in grouped.items()}
 
 
+def reversed_sign(estimate: Estimate) -> Estimate:
+    """A difference from the other arm's side."""
+    mean, high, low = (None if part is None else -part for part in (estimate.mean, estimate.low, estimate.high))
+    return Estimate(mean, low, high, estimate.n)
+
+
 def excludes_zero(estimate: Estimate) -> bool:
     return estimate.low is not None and estimate.high is not None and (estimate.low > 0 or estimate.high < 0)
 

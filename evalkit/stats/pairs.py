@@ -53,6 +53,20 @@ def cautious_sign_test(wins: int, losses: int, missing: int) -> float:
     return sign_test(ahead, behind) if ahead > behind else 1.0
 
 
+def fisher_test(ours: int, theirs: int, n: int) -> float:
+    """Exact and two-sided, for two counts out of n each."""
+    marked = ours + theirs
+    counts = np.arange(max(0, marked - n), min(marked, n) + 1)
+    ways = -sum(special.gammaln(part + 1) for part in (counts, n - counts, marked - counts, n - marked + counts))
+    return min(1.0, 2 * float(special.softmax(ways)[counts <= min(ours, theirs)].sum()))
+
+
+def discoveries(p_values: Sequence[float]) -> list[bool]:
+    """Benjamini and Hochberg's rule. If nothing is real, it finds anything at most one time in twenty."""
+    passing = [p for rank, p in enumerate(sorted(p_values), 1) if p <= ALPHA * rank / len(p_values)]
+    return [p <= max(passing, default=-1) for p in p_values]
+
+
 def mean_is_positive(values: Sequence[float]) -> float:
     """The p of a one-sided t test."""
     n = len(values)
