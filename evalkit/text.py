@@ -58,4 +58,6 @@ def digest(*parts: Any) -> str:
 
 
 def _fields(value: Any) -> dict[str, Any]:
-    return dict(vars(value))
+    """The fields that a type names in `ADDED_LATER` count only when they are set, so older hashes stay the same."""
+    added = getattr(value, "ADDED_LATER", ())
+    return {name: part for name, part in vars(value).items() if part is not None or name not in added}

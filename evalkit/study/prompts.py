@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import regex
 
@@ -23,7 +23,9 @@ _TURN_FIELDS = {
     "reference": ["ideal"],
     "expect": [],
 }
-_TURN = Columns(_TURN_FIELDS, main=["prompt"])
+# As a borrowed name, so that a user's column `kid` or `find` is not taken for a misspelling.
+_KIND = {"kind": ["kind"]}
+_TURN = Columns(_TURN_FIELDS, main=["prompt"], borrowed=_KIND)
 _ITEM = Columns(
     {
         **_TURN_FIELDS,
@@ -36,7 +38,7 @@ _ITEM = Columns(
         "input": [],
     },
     main=["prompt", "turns", "messages", "input"],
-    borrowed=BORROWED,
+    borrowed=BORROWED | _KIND,
 )
 
 
@@ -50,6 +52,9 @@ class Turn:
     expect: Expect | None = None
     # Its part in a conversation, such as "recall".
     kind: str | None = None
+
+    # For `digest`: a set without kinds keeps the hash that reports have printed for it.
+    ADDED_LATER: ClassVar[tuple[str, ...]] = ("kind",)
 
     @property
     def message(self) -> str:
@@ -67,12 +72,12 @@ class Item:
 def read_prompts(path: Path, lang: str | None = None) -> tuple[Item, ...]:
     items: dict[str, Item] = {}
     first_seen: dict[str, str] = {}
-    # "Facts" and "facts" are one category, spelt as it first was.
     categories: dict[str, str] = {}
-    for position, row in enumerate(read_rows(path, _ITEM, adapt_prompt), 1):
+    kinds: dict[str, str] = {}
+    for position, row in enumerate(read_rows(path, _ITEM, _adapt), 1):
         item = _item(row, row.id() or str(position), row_language(row) or lang)
-        if item.category:
-            item = replace(item, category=categories.setdefault(fold(item.category).rstrip("."), item.category))
+        turns = tuple(replace(turn, kind=_first_spelling(turn.kind, kinds)) for turn in item.turns)
+        item = replace(item, turns=turns, category=_first_spelling(item.category, categories))
         # A table can give a conversation a row for each turn.
         turn = row.count("turn") or 1
         if turn > 1:
@@ -105,6 +110,21 @@ def units(items: Sequence[Item]) -> dict[str, str]:
         key = tuple(" ".join(fold(text).split()) for text in asked)
         found[item.id] = first.setdefault(key, item.id)
     return found
+
+
+def without_kinds(items: Sequence[Item]) -> tuple[Item, ...]:
+    return tuple(replace(item, turns=tuple(replace(turn, kind=None) for turn in item.turns)) for item in items)
+
+
+def _adapt(row: Row) -> Row:
+    """Unless the row is one turn of a conversation, its `kind` is a column of the user's own."""
+    row = adapt_prompt(row)
+    return row if "turn" in row.fields and _kind(row) else row.without("kind")
+
+
+def _first_spelling(name: str | None, seen: dict[str, str]) -> str | None:
+    """The names "Facts" and "facts" are one, spelt as it first was."""
+    return name and seen.setdefault(fold(name).rstrip("."), name)
 
 
 def _item(row: Row, item_id: str, lang: str | None) -> Item:
@@ -169,7 +189,12 @@ def _turn(row: Row, item_id: str, lang: str | None) -> Turn:
         reference = "\n".join(content_text(row, part) for part in reference)
     else:
         reference = row.label("reference")
-    return Turn(prompt, row_language(row) or lang, row.label("context"), reference or None, _expect(row))
+    return Turn(prompt, row_language(row) or lang, row.label("context"), reference or None, _expect(row), _kind(row))
+
+
+def _kind(row: Row) -> str | None:
+    """A list or an object names no kind: it is the user's own data."""
+    return None if isinstance(row.fields.get("kind"), dict | list) else row.label("kind")
 
 
 def _expect(row: Row) -> Expect | None:

@@ -41,7 +41,7 @@ def _write(slot: Slot, max_tokens: int) -> Job[Draft]:
         if not (message := (yield from _message(draft, step, max_tokens))):
             break
         reference = yield from _reference(draft, step, message, max_tokens)
-        draft.turns.append(Turn(message, step.reply_lang, reference=reference))
+        draft.turns.append(Turn(message, step.reply_lang, reference=reference, kind=step.kind))
     return draft
 
 

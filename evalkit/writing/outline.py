@@ -19,6 +19,8 @@ class Step:
     reply_lang: str
     # Built-in English messages of this kind. A small model follows examples better than instructions.
     examples: tuple[str, ...]
+    # Only a conversation's turns have one.
+    kind: str | None
 
     def wanted(self, lang: str) -> str:
         return self.asks.format(language=language_name(lang))
@@ -38,21 +40,25 @@ def outline(lang: str, prompts: int, conversations: int) -> dict[str, list[Slot]
     plan = tomllib.loads(Path(__file__).with_name("outline.toml").read_text("utf-8"))
     topics = plan["topics"]
     # For English, there is nothing to translate or to switch to.
-    kinds = [kind for kind in plan["single"] if lang != "en" or "English" not in kind["asks"]]
+    entries = [entry for entry in plan["single"] if lang != "en" or "English" not in entry["asks"]]
     singles, chats = (read_prompts(builtin.prompt_sets()[f"en/{name}"]) for name in ("single", "chat"))
 
-    def step(kind: dict[str, str], examples: list[str]) -> Step:
+    def step(entry: dict[str, str], examples: list[str]) -> Step:
         # The built-in ones of these kinds ask for French and the like.
-        return Step(kind["asks"], kind.get("lang", lang), () if "English" in kind["asks"] else (*examples[:_EXAMPLES],))
+        shown = () if "English" in entry["asks"] else (*examples[:_EXAMPLES],)
+        kind = entry["in_english"] if lang == "en" and "in_english" in entry else entry.get("kind")
+        return Step(entry["asks"], entry.get("lang", lang), shown, kind)
 
     sets: dict[str, list[Slot]] = {"single": [], "chat": []}
     for number in range(prompts):
-        kind, topic = kinds[number % len(kinds)], topics[number % len(topics)]
-        category = kind["category"]
-        only = step(kind, [item.turns[0].message for item in singles if item.category == category])
-        sets["single"].append(Slot(f"{lang}-{category}-{number // len(kinds) + 1:02}", category, topic, lang, (only,)))
+        entry, topic = entries[number % len(entries)], topics[number % len(topics)]
+        category = entry["category"]
+        only = step(entry, [item.turns[0].message for item in singles if item.category == category])
+        sets["single"].append(
+            Slot(f"{lang}-{category}-{number // len(entries) + 1:02}", category, topic, lang, (only,))
+        )
     # The first built-in conversation has its turns in the outline's order.
-    steps = tuple(step(kind, [turn.message]) for kind, turn in zip(plan["chat"], chats[0].turns, strict=True))
+    steps = tuple(step(entry, [turn.message]) for entry, turn in zip(plan["chat"], chats[0].turns, strict=True))
     for number in range(conversations):
         topic = topics[number % len(topics)]
         sets["chat"].append(Slot(f"{lang}-chat-{number + 1:02}", topic, topic, lang, steps))

@@ -79,7 +79,11 @@ def _distinct(drafts: Iterable[Draft]) -> Iterator[Draft]:
 def _row(draft: Draft, model: str) -> dict[str, object]:
     turns = [{"lang": turn.lang, "prompt": turn.prompt, "reference": turn.reference} for turn in draft.turns]
     row: dict[str, object] = {"id": draft.slot.id, "category": draft.slot.category}
-    row.update(turns[0] if len(turns) == 1 else {"lang": draft.slot.lang, "turns": turns})
+    if len(turns) == 1:
+        row.update(turns[0])
+    else:
+        named = [{"kind": turn.kind, **fields} for turn, fields in zip(draft.turns, turns, strict=True)]
+        row.update(lang=draft.slot.lang, turns=named)
     return row | {WRITTEN_BY: f"a model, {model}"}
 
 

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from evalkit.study import builtin
 from evalkit.study.prompts import read_prompts
+from evalkit.writing.outline import outline
 from tests import scripted
 from tests.conftest import cli, cli_json, read, refuse, rows, write
 
@@ -20,6 +22,9 @@ def test_sets_are_planned_written_stored_and_labelled(server):
     assert len({item.category for item in singles}) == 10 and len(chat.turns) == 14
     assert all(turn.reference for item in (*singles, chat) for turn in item.turns)
     assert not server.judge_calls
+    # In English there is no switch, and no switch back.
+    assert [turn.kind for turn in chat.turns[9:]] == ["advice", "question", "recall", "summary", "closing"]
+    assert not any("kind" in row for row in rows("en-single.jsonl"))
 
     calls = len(server.calls)
     write("en-chat.jsonl", "edited")
@@ -31,6 +36,12 @@ def test_sets_are_planned_written_stored_and_labelled(server):
     assert "written by a model, openai:m-good" in read("reports/study.md")
     cli("card", "study.yaml", write("README.md", "# Mine\n"))
     assert "written by a model, openai:m-good" in read("README.md")
+
+
+def test_the_outline_names_its_turns_as_its_examples_are_named():
+    (slot,) = outline("yo", 0, 1)["chat"]
+    examples = read_prompts(builtin.prompt_sets()["en/chat"])[0].turns
+    assert [step.kind for step in slot.steps] == [turn.kind.replace("French", "English") for turn in examples]
 
 
 @pytest.mark.parametrize(
