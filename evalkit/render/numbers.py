@@ -71,7 +71,7 @@ def plural(n: int, noun: str) -> str:
 
 
 def listed(parts: Sequence[str]) -> str:
-    return " and ".join(parts) if len(parts) < 3 else f"{', '.join(parts[:-1])}, and {parts[-1]}"
+    return " and ".join(parts) if len(parts) < 3 else f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
 def size(n_bytes: int) -> str:

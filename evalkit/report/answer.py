@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from statistics import fmean
 
 from evalkit.checkpoints import section as checkpoints
@@ -19,6 +20,8 @@ _RIVALS_TOLD = 3
 _OTHER_SETS_TOLD = 2
 # A new study that is to confirm a lead is sized to find this share of wins.
 _CLEAR_SHARE = 0.75
+_MANY_BROKEN = 0.25
+_BROKEN_IS = "looping, corrupt, empty, parroting or in the wrong language"
 
 
 class Answer:
@@ -60,7 +63,7 @@ class Answer:
         said = [checkpoints.choice(training)] if training else []
         if self.main:
             said.append(self._on_set(self.main))
-            said += self._on_unrelated_pair()
+            said += [*self._on_broken_replies(), *self._on_unrelated_pair()]
         elif self.summary.sets:
             said.append(self._alone())
         if training:
@@ -84,11 +87,19 @@ class Answer:
         doubts = dict.fromkeys(doubt for found in told for doubt in found.doubts())
         return " ".join([where + said, *list(doubts)[:2]])
 
+    def _on_broken_replies(self) -> list[str]:
+        """Being the better of two is not being good."""
+        arm = self.main[0].figures.replies.arms[self.arm]
+        if arm.broken <= _MANY_BROKEN * arm.replies:
+            return []
+        return [f"{arm.broken:,} of the {arm.replies:,} replies of {self.arm} are broken: {_BROKEN_IS}."]
+
     def _on_unrelated_pair(self) -> list[str]:
         """As when a study compares two models with a system prompt, and two without."""
         told = {arm for found in self.main for arm in found.arms}
         apart = [found for found in self.findings if found.set == self.main[0].set and told.isdisjoint(found.arms)]
-        is_chosen = self.run.study.spec.pairs or self.run.study.spec.sets[self.main[0].set].pairs
+        spec = self.run.study.spec
+        is_chosen = spec.pairs or spec.sets[self.main[0].set].pairs
         return [sentence(found.ahead, [found]) for found in apart[:1] if is_chosen]
 
     def _alone(self) -> str:
@@ -97,10 +108,8 @@ class Answer:
         replies, broken, missing = (
             sum(getattr(arm, name) for arm in arms) for name in ("replies", "broken", "missing")
         )
-        return (
-            f"{self.arm} gave {plural(replies, 'reply')}{and_missing(missing)}. Of these, {broken} were broken: "
-            "looping, corrupt, empty, parroting or in the wrong language."
-        )
+        gave = f"{self.arm} gave {plural(replies, 'reply')}{and_missing(missing)}."
+        return f"{gave} Of these, {broken:,} were broken: {_BROKEN_IS}."
 
     def _exam(self, trusted: bool) -> str:
         """Where the judge passed, or failed."""
@@ -154,7 +163,8 @@ class Answer:
         if found.state == "proven" and any(found.doubts()):
             yield f"Read some replies before you settle on {found.ahead}."
         elif found.state == "proven" and found.basis != "flags" and not training:
-            yield f"Choose {found.ahead}."
+            is_mixed = any(one.pair.winner not in (None, found.ahead) for one in chain(*self.others))
+            yield f"For {found.set}, choose {found.ahead}." if is_mixed else f"Choose {found.ahead}."
         elif found.state in ("leads", "too few"):
             size = max(2 * pair.n, units_needed(_CLEAR_SHARE, tied))
             yield f"Claim no win yet. Run one new study on {size:,} or more new {unit}s, and accept its answer."

@@ -1,7 +1,9 @@
 """What a study found about each pair of arms, on the weightiest evidence that it has, and how to say so."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Literal
 
 from evalkit.judge.figures import JudgedPair
@@ -62,9 +64,9 @@ class Finding:
             return "leads"
         return "too few" if self.pair.descriptive else "level"
 
-    def claim(self, arm: str) -> str:
-        """With the arm as its subject."""
-        rival, ahead = self.rival_of(arm), arm == self.ahead
+    def claim(self, arm: str, rival: str) -> str:
+        """With the arm as its subject, and these words for whom it met."""
+        ahead = arm == self.ahead
         match self.state, self.basis:
             case "proven", "references":
                 return f"is {'closer to' if ahead else 'further from'} {self.references} than {rival}"
@@ -143,11 +145,19 @@ def _of_set(name: str, figures: SetSummary) -> Iterator[Finding]:
 def sentence(arm: str, told: Sequence[Finding]) -> str:
     """One arm's results on one set."""
     if len(told) > 1:
-        claims = ["{} (won {}, tied {}, lost {})".format(found.claim(arm), *found.record(arm)) for found in told]
-        return f"{arm} {listed(claims)}."
+        alike = defaultdict(list)
+        for found in told:
+            alike[found.claim(arm, "")].append(found)
+        # The first record is spelt out, and so explains the others.
+        forms = chain(["won {}, tied {}, lost {}"], repeat("{}–{}–{}"))
+        claims = []
+        for group in alike.values():
+            rivals = [f"{found.rival_of(arm)} ({next(forms).format(*found.record(arm))})" for found in group]
+            claims.append(group[0].claim(arm, listed(rivals)))
+        return f"{arm} {'; it '.join(claims)}."
     (found,), size = told, plural(told[0].pair.n, told[0].figures.replies.unit)
     record = "won {}, tied {} and lost {}".format(*found.record(arm))
-    return f"{arm} {found.claim(arm)}: it {record} of {size}{and_missing(found.pair.missing)}."
+    return f"{arm} {found.claim(arm, found.rival_of(arm))}: it {record} of {size}{and_missing(found.pair.missing)}."
 
 
 def head_to_head(found: Sequence[Finding], own: str | None = None) -> Table:

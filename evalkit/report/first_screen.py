@@ -60,12 +60,11 @@ def remarks_in_markdown(remarks: Sequence[Remark], page: Verbatim | None) -> Ver
 
 def remark(found: Standout) -> Remark:
     worse, better, example = found.worse, found.better, found.example
-    where = {
-        None: f"On {found.set}",
-        "category": f"On {found.set}'s {found.group} prompts",
-        "kind": f"At {found.set}'s “{found.group}” turns",
-        "lang": f"When {found.set} asks for {language_name(found.group or '') if found.by == 'lang' else ''}",
-    }[found.by]
+    where = f"On {found.set}"
+    if found.by == "lang":
+        where += f", when asked for {language_name(found.group or '')}"
+    elif found.by:
+        where += f", in the “{found.group}” {'turns' if found.by == 'kind' else 'prompts'}"
     if found.fault == JUDGED_WORSE:
         what = f"it lost {worse.count} and won {better.count} of {worse.of}"
     else:

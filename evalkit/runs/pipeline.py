@@ -1,5 +1,6 @@
 """A study or a gate from start to finish: check everything, make the calls, judge, and record."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
@@ -25,12 +26,15 @@ from evalkit.runner.jobs import Model, Task
 from evalkit.runner.runner import Runner
 from evalkit.runs.record import Run, SetRecord, Spending, last_used
 from evalkit.study.load import located
+from evalkit.study.power import hopeless_sets
 from evalkit.study.spec import Study
 from evalkit.suites.calls import Suite, SuiteTasks, unfinished
 from evalkit.suites.record import SuiteRecord
 
 _NO_SUITES = SuiteRecord()
 _FAILURES_SPELT_OUT = 3
+
+log = logging.getLogger(__name__)
 
 
 def run_study(runner: Runner, study: Study, document: Document) -> Run:
@@ -50,6 +54,8 @@ def run_study(runner: Runner, study: Study, document: Document) -> Run:
     runner.prefer(last_used(runner.store, spec.name))
     choice = _choose_checkpoints(runner, study, document)
     study, spec = choice.study, choice.study.spec
+    for message in hopeless_sets(study):
+        log.warning(message)
 
     speaking = {arm for name in study.sets for arm in study.arms_of(name)}
     in_play = {arm: model for arm, model in spec.arms.items() if arm in speaking or arm not in choice.fingerprints}

@@ -146,6 +146,8 @@ def _lost_turn(judged: SetJudgements, pair: JudgedPair, arm: str, part: Part) ->
 def _example(replies: SetReplies, arm: str, turn: ArmTurn, fault: str) -> Example:
     transcript, index = replies.transcripts[arm][turn.item.id], turn.number - 1
     text = transcript.replies[index].text
-    if finding := next((one for one in transcript.inspections[index].findings if one.flag == fault), None):
-        text = evidence(text, finding)
+    findings = [one for one in transcript.inspections[index].findings if one.flag == fault]
+    # Other faults are the whole reply's.
+    if fault in ("loop", "corrupt"):
+        text = evidence(text, findings[0])
     return Example(turn.item.id, turn.number, shortened(turn.asked.prompt, _QUOTED), shortened(text, _QUOTED))

@@ -83,7 +83,7 @@ class Summary:
 
 class StoredRun:
     def __init__(self, run: Run, store: Store) -> None:
-        self.run, self.store = run, store
+        self.run, self.study, self.store = run, run.study, store
         self.results = results = UsedResults(store, run.used, run.failures)
         self.replies = {name: SetReplies(run.study, name, record, results) for name, record in run.sets.items()}
         self.references = [SetReferences(self.replies[name], record, results) for name, record in run.sets.items()]

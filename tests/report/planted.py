@@ -35,11 +35,7 @@ def rows_of(turns):
     return [{"prompt": turn.message, "reference": turn.reference, "lang": turn.lang} for turn in turns]
 
 
-def knowing_judge(asked):
-    return scripted.judge_by(asked, lambda prompt, text: 1 + 4 * (prompt in TURNS and TURNS[prompt].reference == text))
-
-
-def study(server, name, arms, prompts=40, judge=knowing_judge, english=False, **more):
+def study(server, name, arms, prompts=40, judge=scripted.sound_judge, english=False, **more):
     server.arm, server.judge = lambda model, messages: arms[model](messages), judge
     sets = {"welsh": str(write("welsh.jsonl", rows_of(WELSH[:prompts])))}
     if english:

@@ -25,7 +25,10 @@ def in_sight(markdown):
     [
         (planted.clear_win, ["v4 is better than v3: it won 32, tied 4 and lost 4", "passed its exam", "Choose v4."]),
         (planted.near_tie, ["v4 shows no detectable difference from v3", "Claim no win"]),
-        (planted.small_sweep, ["v4 leads v3, not yet proven (won 7, tied 1, lost 0)", "Run one new study"]),
+        (
+            planted.small_sweep,
+            ["v4 leads v3 (won 7, tied 1, lost 0), rival (7–1–0)", "not yet proven", "Run one new study"],
+        ),
         (planted.unfit_judge, ["The judge failed its exam in Welsh", "try a stronger judge"]),
         (planted.forgotten_english, ["v4 is better than stock", "But in English, v4 is worse", "20 of its 20"]),
     ],
@@ -70,7 +73,7 @@ def chat_study(server, arms, name="chat"):
 def test_a_difference_in_one_kind_of_turn_stands_out_among_noise(server):
     arms = {"v4": chatting(True, 1), "rival": chatting(False, 2), "stock": chatting(True, 3, 0.3)}
     results = chat_study(server, arms)
-    said = "At chat's “switch to English” turns, rival is worse than v4: 8 of its 8 replies are in the wrong language"
+    said = "in the “switch to English” turns, rival is worse than v4: 8 of its 8 replies are in the wrong language"
     assert f"{said}, against 0. Asked “" in in_sight(read(results.report))
     assert "| switch to English |" in read(results.report) and "| All |" in read(results.report)
 

@@ -93,3 +93,14 @@ def test_kinds_change_no_request(server):
     write_chats(kind="recall")
     cli("run", "study.yaml")
     assert len(server.calls) == calls
+
+
+def test_only_a_run_that_has_kinds_notices_a_change_of_them(server):
+    write_chats()
+    served_study(server, judge=None, sets={"chat": "chat.jsonl"})
+    cli("run", "study.yaml")
+    write_chats(kind="recall")
+    cli("report", "study.yaml")
+    cli("run", "study.yaml")
+    write_chats(kind="advice")
+    assert "differs in its prompts" in cli("report", "study.yaml", status=2).stderr
