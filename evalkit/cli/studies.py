@@ -189,7 +189,9 @@ def review(study: str, files: tuple[Path, ...], importing: bool, limit: int, out
 @click.argument("reference")
 @click.argument("candidates", nargs=-1, required=True, metavar="CANDIDATE...")
 @options.lang("The language that must not be damaged.", default="en")
-@click.option("--text", type=options.PATH, help="Held-out text for KL.  [default: the reference's own replies]")
+@click.option(
+    "--text", type=options.PATH, help="Held-out text to measure drift on.  [default: the reference's own replies]"
+)
 @click.option("--prompts", metavar="FILE", help="Your own prompts, in place of the built-in ones.")
 @click.option("--limit", type=options.COUNT, help="Take this many prompts.")
 @click.option("--max-tokens", type=options.COUNT, default=256, show_default=True, help="The longest reply.")
@@ -199,7 +201,7 @@ def review(study: str, files: tuple[Path, ...], importing: bool, limit: int, out
     default=0.05,
     show_default=True,
     metavar="NATS",
-    help="The most that the mean KL for a token may be.",
+    help="The limit on drift from the reference: the mean KL divergence for a token.",
 )
 @click.option("--judge", multiple=True, metavar="MODEL", help="Also test blind that a candidate is no worse.")
 @click.option(
@@ -240,9 +242,12 @@ def gate(
     if as_json:
         print_json(figures)
     else:
-        print_tables(section.verdicts(figures))
-        if caveat := section.without_kl(figures):
-            print_line(caveat)
+        for sentence in results.verdict:
+            print_line(sentence)
+        click.echo()
+        print_tables(section.overview(figures))
+        for line in [*section.legend(figures), *section.evidence(figures)]:
+            print_line(line)
         for arm, lines in section.modelfiles(figures).items():
             click.echo()
             for line in [f"# To mend {arm}, save this as Modelfile and run: ollama create NAME -f Modelfile", *lines]:

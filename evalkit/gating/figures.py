@@ -8,20 +8,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalkit.calls import Divergence
+from evalkit.gating import rules
 from evalkit.gating.record import GateRecord, Limits, ModelRecord
-from evalkit.gating.rules import GATED_FLAGS, FlagChange, Objection, decide, on_flags, on_judge, on_kl
+from evalkit.gating.rules import GATED_FLAGS, FlagChange, Objection
 from evalkit.judge.judgements import SetJudgements
-from evalkit.replies.record import SetReplies
+from evalkit.replies.record import ArmTurn, SetReplies, Splits
 from evalkit.runner.missing import UsedResults
 from evalkit.stats.figures import rounded
 from evalkit.stats.intervals import Estimate, ratio
 from evalkit.stats.pairs import holm, sign_test
 from evalkit.stats.tallies import Tally, tally
 from evalkit.study.spec import Study
+from evalkit.text import fold
 
 # With fewer documents, passages of this many tokens are the units.
 FEW_DOCUMENTS, PASSAGE_TOKENS = 5, 128
 WORST_PASSAGES = 3
+# The category of the prompts that are written to provoke corrupt tokens.
+CORRUPTION = "corruption"
 
 
 @dataclass(frozen=True)
@@ -47,13 +51,25 @@ class FileHash:
 
 
 @dataclass(frozen=True)
+class ReplyCounts:
+    replies: int
+    # Those with any of the gated flags. One reply can have several.
+    broken: int
+    counts: dict[str, int]
+
+
+@dataclass(frozen=True)
 class GatedModel:
     arm: str
     model: str
     bytes: int
     files: list[FileHash]
+    # In all languages.
     replies: int
     counts: dict[str, int]
+    # By the code of the language that the reply should be in.
+    by_lang: dict[str, ReplyCounts]
+    corruption_prone: ReplyCounts
 
 
 @dataclass(frozen=True)
@@ -61,6 +77,10 @@ class Candidate(GatedModel):
     verdict: str
     passed: bool
     reasons: list[str]
+    # The first of those that decided the verdict. None for a pass.
+    objection: Objection | None
+    # What the conversion broke.
+    mismatches: list[str]
     notes: list[str]
     # For a model in Ollama, one that mends its faults.
     modelfile: str | None
@@ -83,6 +103,10 @@ class GateFigures:
     reference: GatedModel
     candidates: list[Candidate]
 
+    @property
+    def models(self) -> list[GatedModel]:
+        return [self.reference, *self.candidates]
+
 
 def gate_figures(
     study: Study,
@@ -102,17 +126,17 @@ def gate_figures(
         judged = None
         if any(one.judges for one in sets):
             judged = tally([unit for one in sets for unit in one.units[arm, reference]])
-        objections = [Objection("fail", mismatch) for mismatch in record.models[arm].mismatches]
+        objections = [rules.on_mismatch(mismatch) for mismatch in record.models[arm].mismatches]
         if not objections:
+            if not complete:
+                objections.append(rules.INCOMPLETE)
             if has_kl:
                 kls = {name: corpus.kl if corpus else None for name, corpus in corpora.items()}
-                objections += on_kl(kls, record.limits)
-            objections += on_flags(changes)
+                objections += rules.on_kl(kls, record.limits)
+            objections += rules.on_flags(changes)
             if judged:
-                objections += on_judge(judged, trusted, record.limits)
-            if not complete:
-                objections.append(Objection("inconclusive", "the run is incomplete"))
-        verdict, reasons = decide(objections, was_judged=judged is not None, has_kl=has_kl)
+                objections += rules.on_judge(judged, trusted, record.limits)
+        verdict, reasons = rules.decide(objections, was_judged=judged is not None, has_kl=has_kl)
         target = next(iter(corpora.values()), None)
         candidates.append(
             Candidate(
@@ -120,6 +144,8 @@ def gate_figures(
                 verdict=verdict,
                 passed=verdict == "pass",
                 reasons=reasons,
+                objection=next((found for found in objections if found.verdict == verdict), None),
+                mismatches=record.models[arm].mismatches,
                 notes=record.models[arm].notes,
                 modelfile=record.models[arm].modelfile,
                 kl_measured=has_kl,
@@ -136,14 +162,23 @@ def gate_figures(
 
 def _model(study: Study, record: ModelRecord, sets: Sequence[SetReplies], arm: str) -> GatedModel:
     turns = [turn for replies in sets for turn in replies.turns[arm] if turn.reply]
+    overall = _counted(turns)
     return GatedModel(
         arm=arm,
         model=study.spec.arms[arm].model,
         bytes=record.bytes,
         files=[FileHash(name, sha256) for name, sha256 in record.files.items()],
-        replies=len(turns),
-        counts={flag: sum(turn.marks.get(flag, False) for turn in turns) for flag in GATED_FLAGS},
+        replies=overall.replies,
+        counts=overall.counts,
+        by_lang={lang: _counted(asked) for lang, asked in Splits.of(turns).by_lang.items()},
+        corruption_prone=_counted([turn for turn in turns if fold(turn.item.category or "") == CORRUPTION]),
     )
+
+
+def _counted(turns: Sequence[ArmTurn]) -> ReplyCounts:
+    flagged = [[flag for flag in GATED_FLAGS if turn.marks.get(flag)] for turn in turns]
+    counts = {flag: sum(flag in flags for flags in flagged) for flag in GATED_FLAGS}
+    return ReplyCounts(len(turns), sum(map(bool, flagged)), counts)
 
 
 def _traces(results: UsedResults, model: ModelRecord, corpus: str) -> list[Divergence]:

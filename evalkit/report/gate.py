@@ -3,14 +3,21 @@
 from dataclasses import dataclass
 
 from evalkit.disk import write_json
-from evalkit.gating import section as gate
+from evalkit.gating import details, section
 from evalkit.gating.figures import GateFigures
+from evalkit.gating.manifest import manifest
+from evalkit.gating.plot import drift_plot
+from evalkit.gating.verdict import verdict
 from evalkit.judge.figures import JudgedFigures
-from evalkit.render.markdown import Verbatim, render
+from evalkit.language.codes import language_name
+from evalkit.render.markdown import Table, Verbatim, render
 from evalkit.replies.section import flagged_examples
 from evalkit.report.caveats import caveats
 from evalkit.report.layout import Layout
 from evalkit.runs.folder import OutFolder
+
+# The section shares a short card with the studies.
+CARD_WORDS = 120
 
 
 @dataclass(frozen=True)
@@ -20,32 +27,61 @@ class GateLayout(Layout):
     figures: GateFigures
 
     def conclusions(self) -> list[str]:
-        return gate.verdict(self.figures)
+        return verdict(self.figures)
 
     def caveats(self) -> list[str]:
         # A candidate with another tokenizer or template answers no prompts.
         return caveats(self.summary, all_were_asked=False)
 
     def report(self, out: OutFolder) -> str:
-        manifest = gate.manifest(self.figures, self._target(), self.summary.judge, self.summary.version)
-        write_json(out.results(self.run.name) / "MANIFEST.json", manifest)
+        written = manifest(self.figures, self._judged(), self.summary.judge, self.summary.version)
+        write_json(out.results(self.run.name) / "MANIFEST.json", written)
+        flagged = {
+            lang: flagged_examples(judged.replies, judged.reason) for lang, judged in self.run.judgements.items()
+        }
         return render(
             "report/gate.md",
             name=self.summary.name,
-            verdicts=self._verdicts(),
-            modelfiles=gate.modelfile_blocks(self.figures),
-            plot=self.link_to(out, "kl.svg", gate.size_against_kl(self.figures)),
-            divergence=gate.divergence_section(self.figures),
-            flagged={name: flagged_examples(j.replies, j.reason) for name, j in self.run.judgements.items()},
+            sentences=self.verdict(),
+            overview=section.overview(self.figures),
+            legend=section.legend(self.figures),
+            plot=self.link_to(out, "kl.svg", drift_plot(self.figures, self.summary.name)),
+            modelfiles=section.modelfile_blocks(self.figures),
+            details=self._details(),
+            passages=details.worst_passages(self.figures),
+            flagged={language_name(lang): table for lang, table in flagged.items() if table},
             page=self.link_to_replies(out),
             ending=self.ending(),
         )
 
     def card_section(self) -> str:
-        return render("report/gate_card.md", verdicts=self._verdicts(), caveats=self.caveats())
+        """With many candidates the table is folded, and with many causes those are too."""
+        table, sentences = section.card_table(self.figures), self.verdict()
+        if _words(self._card(sentences, table)) <= CARD_WORDS:
+            return self._card(sentences, table)
+        if _words(self._card(sentences, None)) <= CARD_WORDS:
+            return self._card(sentences, None)
+        return self._card(verdict(self.figures, names_only=True), None)
 
-    def _verdicts(self) -> Verbatim:
-        return gate.verdicts_section(self.figures, self._target(), self.summary.judge)
+    def _card(self, sentences: list[str], table: Table | None) -> str:
+        return render(
+            "report/gate_card.md",
+            sentences=sentences,
+            table=table,
+            overview=section.overview(self.figures),
+            legend=section.legend(self.figures),
+            details=self._details(),
+            caveats=self.caveats(),
+        )
 
-    def _target(self) -> JudgedFigures | None:
-        return next((figures.judged for figures in self.summary.sets.values()), None)
+    def _details(self) -> Verbatim:
+        return details.details_section(self.figures, self._judged(), self.summary.judge)
+
+    def _judged(self) -> dict[str, JudgedFigures]:
+        """By set, each of which is named for its language."""
+        return {lang: figures.judged for lang, figures in self.summary.sets.items()}
+
+
+def _words(card: str) -> int:
+    """Those in sight."""
+    return sum(any(map(str.isalnum, word)) for word in card.partition("</summary>")[0].split())
