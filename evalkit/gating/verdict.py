@@ -29,7 +29,7 @@ def _passes(gate: GateFigures, models: Sequence[Candidate]) -> str:
     parts = []
     if measured := [model for model in models if model.kl_measured]:
         size = _changes(measured, gate.corpora[0])
-        parts.append(f"{_names(measured)} (close to {gate.reference.arm} in {gate.corpora[0]}: {size})")
+        parts.append(f"{_names(measured)} (close enough to {gate.reference.arm} in {gate.corpora[0]}: {size})")
     if exports := [model for model in models if not model.kl_measured]:
         parts.append(f"{_names(exports)} (set up in Ollama like {gate.reference.arm}; weights not checked)")
     judged = "; the judge found no measurable damage" if all(model.judge for model in models) else ""
@@ -46,7 +46,7 @@ def _objections(models: Sequence[Candidate]) -> str:
     for (cause, remedy, corpus), group in groups.items():
         more = _changes(group, corpus) if corpus else remedy
         parts.append(f"{_names(group)} ({shortened(cause, 80)}{f': {more}' if more else ''})")
-    return "; ".join(parts)
+    return (", or " if models[0].verdict == "fail" else ", and ").join(parts)
 
 
 def _changes(models: Sequence[Candidate], corpus: str) -> str:

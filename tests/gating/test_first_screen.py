@@ -95,7 +95,7 @@ def words(markdown):
 
 def test_the_sentences_say_what_to_ship_and_what_to_do():
     assert verdict(USUAL) == [
-        "Ship Q8_0 (close to F16 in Welsh: 2% of next-token choices change).",
+        "Ship Q8_0 (close enough to F16 in Welsh: 2% of next-token choices change).",
         "Do not ship Q2_K (Welsh drifts too far: 31% of next-token choices change).",
         "Hold back Q4_K_M (Welsh may drift too far: rerun with more --text).",
     ]
@@ -105,7 +105,7 @@ def test_candidates_with_one_cause_are_named_together():
     ship, do_not, hold = (sentence.replace(f"{LONG}-", "") for sentence in verdict(EIGHT))
     assert "Q8_0 and Q6_K (" in ship
     assert do_not == (
-        "Do not ship Q4_0 (clearly more corrupt replies); IQ4_NL (the chat template differs); "
+        "Do not ship Q4_0 (clearly more corrupt replies), or IQ4_NL (the chat template differs), or "
         "Q3_K and Q2_K (Welsh drifts too far: 16% to 31% of next-token choices change)."
     )
     assert "Q4_K_S (more corrupt replies, perhaps by chance: read them, or rerun with more --prompts)" in hold
