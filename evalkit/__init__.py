@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from evalkit.errors import EvalkitError, InputError, Stopped
 
 if TYPE_CHECKING:
-    from evalkit.api import Results, card, check, compare, gate, plan, rebuild, run
+    from evalkit.api import Results, card, check, compare, gate, plan, publish, rebuild, run, verify
 
 __all__ = [
     "EvalkitError",
@@ -17,8 +17,10 @@ __all__ = [
     "compare",
     "gate",
     "plan",
+    "publish",
     "rebuild",
     "run",
+    "verify",
 ]
 
 

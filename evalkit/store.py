@@ -33,16 +33,19 @@ class Stored(NamedTuple):
     # The line's checksum. Stores that were joined can hold several results under one key, and this tells them apart.
     stamp: str
     line: int
+    model: str
 
 
 class Store:
     """Results by key, and other entries (models, runs, batches, votes) by type and name. The latest line wins."""
 
-    def __init__(self, path: Path, file: BinaryIO | None = None) -> None:
+    def __init__(self, path: Path, file: BinaryIO | None = None, *, warn: bool = True) -> None:
         self.path = path
         self.results: dict[str, Result] = {}
         # The ids of the models that have results here.
         self.models: set[str] = set()
+        # The numbers of the lines that fail their checksum.
+        self.damaged: list[int] = []
         self._versions: dict[str, list[Stored]] = defaultdict(list)
         # By type and name, the entry's line and that line's number.
         self._entries: dict[str, dict[str, tuple[bytes, int]]] = defaultdict(dict)
@@ -52,6 +55,8 @@ class Store:
         self._version = 0
         if path.exists():
             self._load()
+        if self.damaged and warn:
+            log.warning(f"{path}: line {some(self.damaged)} is damaged and was skipped. A run makes its call again.")
 
     @classmethod
     @contextmanager
@@ -73,12 +78,12 @@ class Store:
 
     def add(self, key: str, model: str, result: Result) -> None:
         line = self._append({"type": _TYPE_NAMES[type(result)], "key": key, "model": model, "result": result})
-        self._keep(key, model, Stored(result, _stamp(line), self._lines))
+        self._keep(key, Stored(result, _stamp(line), self._lines, model))
 
-    def _keep(self, key: str, model: str, stored: Stored) -> None:
+    def _keep(self, key: str, stored: Stored) -> None:
         self._versions[key].append(stored)
         self.results[key] = stored.result
-        self.models.add(model)
+        self.models.add(stored.model)
 
     def versions(self, key: str) -> list[Stored]:
         """Every result under a key, the oldest first."""
@@ -122,7 +127,6 @@ class Store:
         return line
 
     def _load(self) -> None:
-        damaged = []
         with reading(self.path), self.path.open("rb") as file:
             for raw in file:
                 self._lines += 1
@@ -132,15 +136,13 @@ class Store:
                 if line == _checksummed(line[:-_CHECKSUM_BYTES]):
                     self._take(orjson.loads(line), line)
                 elif line.strip():
-                    damaged.append(self._lines)
-        if damaged:
-            log.warning(f"{self.path}: line {some(damaged)} is damaged and was skipped. A run makes its call again.")
+                    self.damaged.append(self._lines)
 
     def _take(self, record: dict[str, Any], line: bytes) -> None:
         kind = record["type"]
         if kind in _RESULT_TYPES:
-            result = _read_result(_RESULT_TYPES[kind], record["result"])
-            self._keep(record["key"], record["model"], Stored(result, _stamp(line), self._lines))
+            result = read_result(_RESULT_TYPES[kind], record["result"])
+            self._keep(record["key"], Stored(result, _stamp(line), self._lines, record["model"]))
         elif kind != "evalkit-store":
             if not (kind == "vote" and self._has_later_vote(record)):
                 self._entries[kind][record["name"]] = line, self._lines
@@ -155,7 +157,7 @@ class Store:
         return held is not None and held["time"] > record["value"]["time"]
 
 
-def _read_result(kind: type[Result], written: dict[str, Any]) -> Result:
+def read_result(kind: type[Result], written: dict[str, Any]) -> Result:
     fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in written.items()}
     # Version 1 stored a server's counts unchecked, and its words about an overflow.
     if "usage" in fields:

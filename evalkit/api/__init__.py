@@ -2,6 +2,7 @@
 
 from evalkit.api.checking import check, gate
 from evalkit.api.comparing import compare
+from evalkit.api.publishing import publish, verify
 from evalkit.api.results import Results
 from evalkit.api.studies import card, dry_run, plan, rebuild, run
 from evalkit.api.writing import plan_prompts, write_prompts
@@ -15,7 +16,9 @@ __all__ = [
     "gate",
     "plan",
     "plan_prompts",
+    "publish",
     "rebuild",
     "run",
+    "verify",
     "write_prompts",
 ]

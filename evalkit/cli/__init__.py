@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from evalkit.cli import standalone, studies, writing
+from evalkit.cli import publishing, standalone, studies, writing
 from evalkit.cli.streams import protect_streams
 from evalkit.errors import EvalkitError, Stopped
 
@@ -67,10 +67,10 @@ class _Commands(click.Group):
 def main() -> None:
     """Compare language models blind, in any language.
 
-    Exit status: 0 done, 1 a gate failed, 2 bad input or set-up, 3 incomplete (running again continues), 4 a gate was
-    inconclusive, 5 a fault in evalkit.
+    Exit status: 0 done, 1 a gate failed or a folder did not verify, 2 bad input or set-up, 3 incomplete (running again
+    continues), 4 a gate was inconclusive, 5 a fault in evalkit.
     """
 
 
-for command in (*studies.COMMANDS, *writing.COMMANDS, *standalone.COMMANDS):
+for command in (*studies.COMMANDS, *publishing.COMMANDS, *writing.COMMANDS, *standalone.COMMANDS):
     main.add_command(command)

@@ -1,11 +1,14 @@
 """Asking every arm for its replies, each with its own history."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from evalkit.calls import Failure, Generate, Message, Recorded, Sampling
 from evalkit.models.file.backend import File
+from evalkit.models.file.published import packed
 from evalkit.replies.lessons import study_lessons
-from evalkit.replies.recorded import recorded_replies
+from evalkit.replies.matching import published_gaps
+from evalkit.replies.recorded import published_replies, recorded_replies
 from evalkit.replies.transcript import ArmTranscripts, Transcript, Transcripts, with_stock_replies
 from evalkit.runner.jobs import Again, Job, Model, Task
 from evalkit.runner.runner import Runner
@@ -23,7 +26,11 @@ def reply_tasks(study: Study, arm: str, model: Model) -> ReplyTasks:
         if arm not in study.arms_of(name):
             continue
         if isinstance(model.backend, File):
-            recorded = recorded_replies(model.backend, name, prompts.items)
+            if published := model.backend.published:
+                by_item = published_replies(published, study, name)
+                recorded = {item_id: list(map(packed, replies)) for item_id, replies in by_item.items()}
+            else:
+                recorded = recorded_replies(model.backend, name, prompts.items)
             jobs = {item.id: _replay(Transcript(item, lessons=lessons), recorded[item.id]) for item in prompts.items}
         else:
             sampling, arms_system = study.spec.sets[name].settings.sampling, study.spec.arms[arm].system
@@ -81,7 +88,15 @@ def known_gaps(study: Study, runner: Runner) -> dict[str, dict[str, list[str]]]:
         for arm in study.arms_of(name):
             spec = study.spec.arms[arm]
             # evalkit applies every setting itself to a model that it loads.
-            if not spec.can.verified and (found := runner.open(spec, True).backend.unmatched(entry.settings.sampling)):
+            if spec.can.verified:
+                continue
+            backend = runner.open(spec, True).backend
+            if isinstance(backend, File) and backend.published:
+                replies = list(chain.from_iterable(published_replies(backend.published, study, name).values()))
+                found = [*sorted({gap for one in replies for gap in one.unmatched}), *published_gaps(replies, entry)]
+            else:
+                found = backend.unmatched(entry.settings.sampling)
+            if found:
                 gaps.setdefault(name, {})[arm] = found
     return gaps
 

@@ -1,18 +1,42 @@
-"""Matching a file's replies to a set's prompts."""
+"""Matching a file's replies, or a published folder's, to a set's prompts."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 
-from evalkit.calls import Recorded
+from evalkit.calls import Recorded, Reply
 from evalkit.errors import InputError, some
 from evalkit.models.file.backend import File
+from evalkit.models.file.published import PublishedArm, PublishedSet
 from evalkit.readers.replies import ReplyRow
 from evalkit.replies.asked import PromptIndex, is_asked
 from evalkit.study.prompts import Item
+from evalkit.study.spec import Study
 
 log = logging.getLogger(__name__)
+
+
+def published_replies(arm: PublishedArm, study: Study, set_name: str) -> dict[str, list[Reply]]:
+    """Each item's replies, from the published set that asked exactly the same."""
+    entry, items = study.spec.sets[set_name], study.sets[set_name].items
+
+    def published_ids(published: PublishedSet) -> dict[str, str | None]:
+        return {item.id: published.find(item.id, item.system, [turn.message for turn in item.turns]) for item in items}
+
+    def fit(published: PublishedSet) -> tuple[int, bool, bool]:
+        """A study can ask the same prompts in several sets, with other settings."""
+        alike = (published.settings, published.system) == (entry.settings.model_dump(), entry.system)
+        return sum(map(bool, published_ids(published).values())), alike, published.name == set_name
+
+    source = max(arm.sets, key=fit)
+    ids = published_ids(source)
+    if others := [item_id for item_id, found in ids.items() if not found]:
+        raise InputError(
+            f"{arm.folder} was not asked {some(others)} of the set '{set_name}', or not in the same words. "
+            f"Use its prompts, {arm.folder / source.prompts_file}, or leave this arm out of the set with 'arms'."
+        )
+    return {item_id: arm.replies(source, found) for item_id, found in ids.items() if found}
 
 
 def recorded_replies(file: File, set_name: str, items: Sequence[Item]) -> dict[str, list[Recorded]]:

@@ -16,7 +16,8 @@ import yaml
 from evalkit.disk import from_folder, read_text, write_text
 from evalkit.errors import InputError
 from evalkit.language.codes import language_name
-from evalkit.models import registry
+from evalkit.models import file, registry
+from evalkit.models.file.published import PublishedArm, PublishedRun, published_arm
 from evalkit.models.hf.checkpoint import checkpoint_steps
 from evalkit.models.openai.providers import PROVIDERS
 from evalkit.models.remote.spec import RemoteSpec, web_address
@@ -105,6 +106,37 @@ def _distinct_ending(target: str, targets: Sequence[str]) -> str:
     return "/".join(parts[-size:])
 
 
+def _published(written: Written) -> PublishedArm | None:
+    spec = registry.parse(written)
+    return published_arm(spec, Path()) if isinstance(spec, file.Spec) else None
+
+
+def _with_published_arm(name: str, written: Written) -> Written:
+    """NAME=file:FOLDER takes the arm of that name, if the folder has one."""
+    spec = registry.parse(written)
+    if isinstance(spec, file.Spec) and spec.arm is None:
+        folder = from_folder(Path(), spec.target)
+        if folder.is_dir() and name in PublishedRun(folder).arms:
+            return {"model": spec.model, "arm": name}
+    return written
+
+
+def _published_sets(arm: PublishedArm, limit: int | None, max_tokens: int | None) -> dict[str, Any]:
+    log.info(f"The prompts and the settings are those that were published in {arm.folder}.")
+    sets = {}
+    for one in arm.sets:
+        entry = {
+            "prompts": (arm.folder / one.prompts_file).as_posix(),
+            "rubric": (arm.folder / one.rubric_file).as_posix(),
+            "settings": one.settings | ({"max_tokens": max_tokens} if max_tokens else {}),
+            "system": one.system,
+            "lang": one.lang,
+            "limit": limit,
+        }
+        sets[one.name] = {key: value for key, value in entry.items() if value}
+    return sets
+
+
 def named_models(flags: Sequence[Written]) -> dict[str, Written]:
     """Each flag is a model, or NAME=MODEL."""
     given = [flag.split("=", 1) if re.match(r"[^=:{]+=", str(flag)) else ["", flag] for flag in flags]
@@ -116,6 +148,8 @@ def named_models(flags: Sequence[Written]) -> dict[str, Written]:
     seen: Counter[str] = Counter()
     arms = {}
     for (name, _), model, ending, target in zip(given, models, short, targets, strict=True):
+        if not name and (published := _published(model)):
+            name = published.name
         name = name or (ending if clashes[ending] == 1 else _distinct_ending(target, targets))
         seen[name] += 1
         arms[name if seen[name] == 1 else f"{name} ({seen[name]})"] = model
@@ -169,15 +203,23 @@ def comparison(
     name: str | None,
 ) -> Comparison:
     """What `compare` runs. With no `lang`, ready prompts are English, and the user's own may be in any language."""
-    sets = own_set(prompts, lang, limit) if prompts else ready_sets(lang or "en", limit)
-    if lang != "en" and (lang or prompts):
-        sets |= english_for(arms, limit)
-    sets = limited(sets, max_tokens)
-    name = name or re.sub(r"[^A-Za-z0-9_.-]+", "-", f"{'-vs-'.join(arms)[:80]}-{lang or 'en'}").lstrip("-._")
+    arms = {arm: _with_published_arm(arm, model) for arm, model in arms.items()}
+    published = list(filter(None, map(_published, arms.values())))
+    if published and not prompts:
+        sets, ending = _published_sets(published[0], limit, max_tokens), "published"
+    else:
+        sets = own_set(prompts, lang, limit) if prompts else ready_sets(lang or "en", limit)
+        if lang != "en" and (lang or prompts):
+            sets |= english_for(arms, limit)
+        sets, ending = limited(sets, max_tokens), lang or "en"
+    name = name or re.sub(r"[^A-Za-z0-9_.-]+", "-", f"{'-vs-'.join(arms)[:80]}-{ending}").lstrip("-._")
     if len(arms) == 1:
         arms = {arm: _with_checkpoints(model) for arm, model in arms.items()}
     judging = _judging(judge, is_alone=len(arms) == 1)
-    return Comparison({"arms": arms, **judging.study_keys(), "sets": sets}, name, judging)
+    # A published model calls itself what it did in its own study, and the judge must not see that here either.
+    mask = sorted({word for arm in published for word in arm.run.mask})
+    study = {"arms": arms, **judging.study_keys(), "sets": sets} | ({"mask": mask} if mask else {})
+    return Comparison(study, name, judging)
 
 
 def _with_checkpoints(written: Written) -> Written:
@@ -248,7 +290,7 @@ def _rebased(written: Any, folder: Path, key: str = "model") -> Any:
         return {name: _rebased(value, folder, "model" if key == "arms" else name) for name, value in written.items()}
     if isinstance(written, list):
         return [_rebased(value, folder, key) for value in written]
-    if key not in ("model", "judge", "prompts", "adapters", "tokenizer", "template", "loader"):
+    if key not in ("model", "judge", "prompts", "rubric", "adapters", "tokenizer", "template", "loader"):
         return written
     found = re.fullmatch(r"((?:hf|gguf|file):)?(.*?)((?<=\.py):\w+)?", written, re.S)
     assert found

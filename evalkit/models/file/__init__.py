@@ -10,7 +10,7 @@ from evalkit.models.spec import ModelSpec
 class Spec(ModelSpec):
     backend = "File"
 
-    # Which arm to take from a file that holds several.
+    # Which arm to take from a file, or a published folder, that holds several.
     arm: str | None = None
 
     @model_validator(mode="after")

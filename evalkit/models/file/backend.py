@@ -1,4 +1,4 @@
-"""Serving the replies in a file."""
+"""Serving the replies in a file, or in a published folder."""
 
 from functools import cached_property
 from typing import Any
@@ -7,6 +7,7 @@ from evalkit.calls import Recorded, Reply, Sampling
 from evalkit.errors import InputError, some, suggest
 from evalkit.models.base import Backend, Feed, Served
 from evalkit.models.file import Spec
+from evalkit.models.file.published import PUBLISHED, PublishedArm, published_arm, unpacked
 from evalkit.models.thinking import split_reasoning
 from evalkit.readers.replies import ReplyRow, read_replies
 
@@ -18,7 +19,13 @@ class File(Backend):
 
     def fingerprint(self) -> dict[str, Any]:
         # A request holds the reply itself, so editing one row changes one key.
-        return {"engine": "file"}
+        if not self.published:
+            return {"engine": "file"}
+        return {"engine": f"published replies of {self.published.model}", "published": self.published.description}
+
+    @cached_property
+    def published(self) -> PublishedArm | None:
+        return published_arm(self.spec, self.workspace.folder)
 
     def serve(self, feed: Feed) -> Served:
         while call := feed.take():
@@ -27,6 +34,8 @@ class File(Backend):
 
     @staticmethod
     def read(recorded: Recorded) -> Reply:
+        if recorded.finish == PUBLISHED:
+            return unpacked(recorded)
         answer, reasoning = split_reasoning(recorded.text)
         return Reply(answer, recorded.finish, reasoning, unmatched=(_UNKNOWN_SETTINGS,))
 
