@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import evalkit
-from tests.conftest import ROOT, STORE, cli, cli_json, questions, read, refuse, rows, served_study, write
+from tests.conftest import ROOT, STORE, cli, cli_json, questions, read, refuse, rows, served_study, spawn, write
 from tests.loopback import KEY
 from tests.publishing.folders import EVAL, all_text, edit, files, publish, vote, with_new_checksums
 
@@ -49,7 +49,9 @@ def test_publishing_again_is_repeatable_and_touches_only_its_own_files(server):
     first = files()
     write(EVAL / "notes.md", "Mine.")
     cli("publish", "study", EVAL)
-    cli("publish", "study", "again")
+    # Another process orders its sets and hashes in another way.
+    with spawn("publish", "study", "again") as process:
+        assert process.wait() == 0
     assert files() == first | {"notes.md": b"Mine."} and files("again") == first
 
     write(EVAL / "rubric-2.yaml", "Mine now.")
