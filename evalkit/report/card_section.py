@@ -107,6 +107,8 @@ def _models(layout: StudyLayout) -> Iterator[str]:
         if is_screened_out:
             continue
         said = [arm.model.removeprefix("hf:")]
+        if arm.model.startswith("file:") and arm.engine != "file":
+            said = [arm.engine]
         if isinstance(adapters := arm.options.get("adapters"), tuple):
             said.append(f"with {listed(adapters)}")
         if quantization := arm.options.get("quantization"):

@@ -10,9 +10,10 @@ from evalkit.gating.plot import drift_plot
 from evalkit.gating.verdict import verdict
 from evalkit.judge.figures import JudgedFigures
 from evalkit.language.codes import language_name
-from evalkit.render.markdown import Table, Verbatim, render
+from evalkit.render.markdown import Table, Verbatim, render, words_in_sight
 from evalkit.replies.section import flagged_examples
 from evalkit.report.caveats import caveats
+from evalkit.report.first_screen import FirstScreen
 from evalkit.report.layout import Layout
 from evalkit.runs.folder import OutFolder
 
@@ -22,12 +23,13 @@ CARD_WORDS = 120
 
 @dataclass(frozen=True)
 class GateLayout(Layout):
-    card_marker = "evalkit-gate"
-
     figures: GateFigures
 
     def conclusions(self) -> list[str]:
         return verdict(self.figures)
+
+    def first_screen(self) -> FirstScreen:
+        return FirstScreen(self.verdict(), section.overview(self.figures), drift_plot(self.figures, self.summary.name))
 
     def caveats(self) -> list[str]:
         # A candidate with another tokenizer or template answers no prompts.
@@ -57,9 +59,9 @@ class GateLayout(Layout):
     def card_section(self) -> str:
         """With many candidates the table is folded, and with many causes those are too."""
         table, sentences = section.card_table(self.figures), self.verdict()
-        if _words(self._card(sentences, table)) <= CARD_WORDS:
+        if words_in_sight(self._card(sentences, table)) <= CARD_WORDS:
             return self._card(sentences, table)
-        if _words(self._card(sentences, None)) <= CARD_WORDS:
+        if words_in_sight(self._card(sentences, None)) <= CARD_WORDS:
             return self._card(sentences, None)
         return self._card(verdict(self.figures, names_only=True), None)
 
@@ -80,8 +82,3 @@ class GateLayout(Layout):
     def _judged(self) -> dict[str, JudgedFigures]:
         """By set, each of which is named for its language."""
         return {lang: figures.judged for lang, figures in self.summary.sets.items()}
-
-
-def _words(card: str) -> int:
-    """Those in sight."""
-    return sum(any(map(str.isalnum, word)) for word in card.partition("</summary>")[0].split())

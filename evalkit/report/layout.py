@@ -36,8 +36,8 @@ class Layout(ABC):
     def report(self, out: OutFolder) -> str:
         """The Markdown. The files that it refers to are written on the way."""
 
-    def first_screen(self) -> FirstScreen:
-        return FirstScreen(self.verdict())
+    @abstractmethod
+    def first_screen(self) -> FirstScreen: ...
 
     def verdict(self) -> list[str]:
         return self.conclusions() if self.summary.complete else [INCOMPLETE, *self.conclusions()]

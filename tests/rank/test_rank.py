@@ -20,5 +20,5 @@ def test_rank_counts_a_question_once_and_agrees_with_the_plurality():
     found = cli_json("rank", write("v.jsonl", votes(3, 0, 1) * 3), "--human", write("h.jsonl", votes(2, 0, 2) + turned))
     assert found["pairs"][0]["n"] == 4
     assert [found["agreement"][key] for key in ("with_ties", "without_ties", "n")] == [0.5, 1, 4]
-    assert "Bradley-Terry" in cli("rank", "v.jsonl").stdout
+    assert "Strength" in cli("rank", "v.jsonl").stdout
     assert "row 2" in cli("rank", write("v.csv", "question_id,model_a,model_b,winner\n1,x,y,z\n"), status=2).stderr

@@ -31,11 +31,11 @@ def test_a_card_keeps_every_other_byte(server, front, newline):
     assert path.read_bytes().decode() == once
 
     remaining = iter(once)
-    assert all(letter in remaining for letter in before.replace("old", "").replace(" []", ""))
+    assert all(letter in remaining for letter in before.replace("old", ""))
     assert once.endswith(before.partition("old")[2]) and once.count("\n") == once.count(newline)
-    results = yaml.safe_load(once.split(f"---{newline}")[1])["model-index"][0]["results"]
+    results = yaml.safe_load(once.split(f"---{newline}")[1])["model-index"][-1]["results"]
     assert {"type": "task", "name": "task", "value": 5} in results[-1]["metrics"]
-    assert len(results) == 1 + ("type: x" in before)
+    assert len(results) == 1
 
 
 def test_the_hub_reads_the_metadata_and_an_untrusted_judge_is_left_out(server):

@@ -44,7 +44,7 @@ def test_hostile_names_replies_and_reasons_stay_text(server):
     for page in (read("reports/study.md"), read("README.md").split("\n---\n", 1)[1]):
         html = MARKDOWN.render(page)
         assert "&lt;script&gt;" in html and not any(tag in html for tag in ("<script", 'src="y"', "<code>c", "<h1>d"))
-    assert "<script>alert" in "".join(ElementTree.parse("reports/study/differences-1.svg").getroot().itertext())
+    assert "<script>alert" in "".join(ElementTree.parse("reports/study/overview.svg").getroot().itertext())
     assert "up to date" in cli("card", "study.yaml", "README.md").stderr
 
 
@@ -54,17 +54,17 @@ def test_the_report_has_every_table_of_a_model_card(server):
     cli("run", "study.yaml")
     report = read("reports/study.md")
     for expected in (
-        "| Arm | n | In language | Fluency | Grammar | Task | Collapses |",
+        "| Arm | In language | Fluency | Grammar | Task | Collapses |",
         "| Fluency | Grammar | Relevance | Conversational | Memory | Mean |",
-        *("| Task by category |", "| Task by language |", "losses by category |", "losses by turn |", "Bradley-Terry"),
+        *("| Task by category |", "| Task by language |", "losses by category |", "losses by turn |", "| Strength"),
         *("descriptive only", "same family as claude-haiku-poor", "cannot be made greedy", "prompts:cy/single@2#"),
     ):
         assert expected in report
-    assert [ElementTree.parse(path).getroot().tag[-3:] for path in Path("reports/study").glob("*.svg")] == ["svg"] * 3
+    assert [ElementTree.parse(path).getroot().tag[-3:] for path in Path("reports/study").glob("*.svg")] == ["svg"] * 2
 
 
-def test_the_plot_fills_only_the_differences_whose_interval_excludes_zero(server):
+def test_only_clear_differences_are_listed_with_the_better_arm_first(server):
     served_study(server, arms=["m-good", "m-poor", "twin-good"], baseline="m-good", count=20)
     cli("run", "study.yaml")
-    circles = ElementTree.parse("reports/study/differences-1.svg").findall(".//{*}circle")
-    assert [circle.get("fill") != "#fff" for circle in circles] == [True] * 3 + [False] * 3
+    rows = read("reports/study.md").partition("| Clear differences |")[2].partition("\n\n")[0].splitlines()[2:]
+    assert [row.split(" | ")[1:3] for row in rows] == [["m-good", "m-poor"]] * 3
