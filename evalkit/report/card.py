@@ -96,16 +96,21 @@ def _with_section(card: str, marker: str, section: str, newline: str, path: Path
     return card[: starts[0].end()] + f"\n{section}\n".replace("\n", newline) + card[ends[0].start() :]
 
 
+def _prose(card: str) -> str:
+    """With the metadata and the code blocks blotted out, since their comments look like headings."""
+    return re.sub(f"{_FRONT_MATTER.pattern}|^```.*?^```", lambda found: "x" * len(found[0]), card, flags=re.S | re.M)
+
+
 def _is_under_a_heading(before: str) -> bool:
     """Of the author's, other than the card's title."""
-    headings = re.findall(r"^#{1,6} .*\n?\s*", before, re.M)
+    headings = re.findall(r"^#{1,6} .*\n?\s*", _prose(before), re.M)
     last = headings[-1] if headings else ""
     return bool(_OWN_HEADING.match(last)) or (last.startswith("##") and before.endswith(last))
 
 
 def _with_markers(card: str, markers: str, newline: str) -> str:
     """After the studies, or under the author's own heading for them, or else at the end."""
-    place = re.search(rf"^<!-- {_STUDIES}:end -->.*\n?", card, re.M) or _OWN_HEADING.search(card)
+    place = re.search(rf"^<!-- {_STUDIES}:end -->.*\n?", card, re.M) or _OWN_HEADING.search(_prose(card))
     before, after = (card[: place.end()], card[place.end() :]) if place else (card, "")
     gap = "" if not before or before.endswith(newline * 2) else newline if before.endswith("\n") else newline * 2
     return before + gap + markers + newline + (newline + after if after else "")

@@ -107,6 +107,8 @@ class Finding:
         if not pair.winner:
             return
         for basis, other in self.others.items():
+            if isinstance(other, JudgedPair) and other.withheld:
+                yield f"On the judge's word no winner is named: {other.withheld}."
             if other.winner not in (None, pair.winner):
                 who = {"judge": "The judge disagrees, and prefers"}.get(basis, f"The {basis} disagree, and favour")
                 yield f"{who} {other.winner}."

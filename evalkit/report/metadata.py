@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from evalkit.report.model_index import OURS
 from evalkit.runs.summary import SetSummary, Summary
 from evalkit.stats.figures import mostly_there
+from evalkit.text import printable
 
 
 def model_index_results(summary: Summary, cards_arm: str | None, among_several: bool) -> list[dict[str, object]]:
@@ -24,14 +25,14 @@ def model_index_results(summary: Summary, cards_arm: str | None, among_several: 
     for dataset_name, values in by_dataset.items():
         name = f"{summary.name}: {dataset_name}" if among_several else dataset_name
         metrics = [
-            {"type": metric, "name": metric if cards_arm else f"{metric} ({arm})", "value": round(value, 4)}
+            {"type": metric, "name": metric if cards_arm else printable(f"{metric} ({arm})"), "value": round(value, 4)}
             for arm, by_metric in values.items()
             for metric, value in by_metric.items()
             if value is not None and cards_arm in (None, arm)
         ]
         if metrics:
             identifier = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-.") or "custom"
-            dataset = {"name": name, "type": identifier, "config": OURS}
+            dataset = {"name": printable(name), "type": identifier, "config": OURS}
             results.append({"task": {"type": "text-generation"}, "dataset": dataset, "metrics": metrics})
     return results
 

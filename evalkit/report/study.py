@@ -35,8 +35,8 @@ class StudyLayout(Layout):
         remarks = [remark(one) for one in summary.stands_out[:_STANDOUTS]]
         if training := summary.checkpoints:
             remarks = [*map(Remark, checkpoints.findings(training)), *remarks]
-            plot = checkpoints.plot(training, summary.name)
-            return FirstScreen(self.verdict(), checkpoints.table(training), plot, remarks=remarks)
+            by_step = checkpoints.plot(training, summary.name)
+            return FirstScreen(self.verdict(), checkpoints.table(training), by_step, remarks=remarks)
         plot = records.plot(found, summary.name, self.answer.arm)
         # One pair's record is in the answer already.
         pairs = head_to_head(found if len(found) > 1 else [])

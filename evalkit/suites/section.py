@@ -73,6 +73,7 @@ def verdict(figures: SuiteFigures) -> list[str]:
     if (overview := figures.overview) is None:
         return []
     subject = "the suite mean" if len(overview.mean_of) > 1 else next(iter(overview.mean_of), "")
+    said: list[tuple[MeanDifference | TaskDifference, str]]
     said = [(gap, _on_accuracy(subject, gap)) for gap in overview.mean_differences]
     said += [(gap, _on_text(gap, figures)) for gap in overview.differences if gap.metric == "bits_per_byte"]
     said.sort(key=lambda entry: not excludes_zero(entry[0].estimate))

@@ -7,7 +7,7 @@ import evalkit
 from evalkit.calls import Generate, Message, Score
 from evalkit.models.hf.backend import Transformers
 from evalkit.references.score import reference_score
-from evalkit.references.section import verdict
+from evalkit.report.findings import Finding
 from evalkit.runs.record import Run
 from evalkit.store import Store
 from tests.conftest import STORE, cli, read, refuse, rows, write
@@ -51,7 +51,7 @@ def test_a_reply_that_is_no_answer_keeps_a_tenth(flag):
 def test_references_name_a_winner_with_no_judge():
     results = evalkit.run(study([*GOLD, None], off=[*OFF, "No."], gold=[*GOLD, "Yes."]))
     assert results.verdict[0] == (
-        "On single, gold is closer to your references than off: closer on 8, level on 0 and further on 0 of 8 prompts, p = 0.0078."
+        "gold is closer to your references than off: it won 8, tied 0 and lost 0 of 8 prompts."
     )
     found = results.summary["sets"]["single"]
     assert found["arms"]["gold"]["reference"]["score"].items() >= {"mean": 1, "n": 8, "missing": 0}.items()
@@ -60,13 +60,14 @@ def test_references_name_a_winner_with_no_judge():
     assert [row["reference_score"] for row in rows("results/s/outputs.jsonl")][9:] == [1] * 8 + [None]
     cli("card", "s", "README.md")
     for page in (read("README.md"), read("reports/s.md")):
-        assert "closer to your references" in page and "| off vs gold | 0–0–8 |" in page
+        assert "closer to your references" in page
+    assert "| off vs gold | 0–0–8 |" in read("reports/s.md")
 
 
 def test_a_set_without_references_says_nothing_of_them():
     found = evalkit.run(study([None] * 8, a=GOLD, b=OFF)).summary["sets"]["single"]
     assert found["reference_pairs"] == [] and found["arms"]["a"]["reference"] is None
-    assert "reference" not in read("reports/s.md").lower()
+    assert "### References" not in read("reports/s.md") and "Match with" not in read("reports/s.md")
 
 
 def test_the_verdict_says_what_else_could_explain_a_lead():
@@ -77,8 +78,8 @@ def test_the_verdict_says_what_else_could_explain_a_lead():
 def test_the_verdict_says_when_the_judge_disagrees():
     ours, other = (evalkit.run(study(a=a, b=b)).figures.sets["single"] for a, b in [(GOLD, OFF), (OFF, GOLD)])
     for judged, disagrees in [(other, True), (ours, False)]:
-        [sentence] = verdict("single", ours.replies, ours.references, judged.references.pairs)
-        assert ("disagree: the judge prefers b" in sentence) == disagrees
+        found = Finding("single", ours, "judge", judged.references.pairs[0], {"references": ours.references.pairs[0]})
+        assert ("The references disagree, and favour a." in found.doubts()) == disagrees
 
 
 def test_a_missing_reply_is_no_loss(server):

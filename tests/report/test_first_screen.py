@@ -121,7 +121,7 @@ def test_studies_share_a_card_under_the_authors_heading(server):
     for name in ("first", "second"):
         served_study(server, judge=None, name=name)
         cli("run", "study.yaml")
-    write("README.md", "# Mine\n\n## Evaluation\n\n## Licence\n")
+    write("README.md", "# Mine\n```\n# Evaluation code\n```\n\n## Evaluation\n\n## Licence\n")
     cli("card", "first", "README.md")
     cli("card", "second", "README.md")
     card = read("README.md")

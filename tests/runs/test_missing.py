@@ -18,7 +18,7 @@ def topic(text):
 def metadata():
     cli("card", "study.yaml", "README.md")
     front = yaml.safe_load(read("README.md").split("---\n")[1]) if read("README.md").startswith("---") else {}
-    results = (front.get("model-index") or [{}])[0].get("results") or []
+    results = ((front or {}).get("model-index") or [{}])[0].get("results") or []
     return {metric["name"]: metric["value"] for result in results for metric in result["metrics"]}
 
 
@@ -165,4 +165,4 @@ def test_the_advice_after_a_near_tie_is_a_new_study_and_not_more_prompts(server)
     served_study(server, arms=["mixed", "m-fair"], count=40)
     said = cli("run", "study.yaml").stdout
     assert "no detectable difference" in said and "settle it" not in said
-    assert "plan one new study on new prompts" in said and "a 60% preference needs 204 or more" in said
+    assert "finds false winners" in said and "One new study of 204 could find a 60% preference" in said
