@@ -61,7 +61,7 @@ def english(figures: CheckpointFigures) -> Iterator[str]:
     if figures.english_replies_worse:
         said += " Its own English replies are clearly worse."
     if figures.english_slipped_from is not None:
-        said += f" The loss passes {SLIP:.0%} at step {figures.english_slipped_from:,}"
+        said += f" English clearly slips from step {figures.english_slipped_from:,}"
         said += "." if last == best else f", and {last} is {better_or_worse(end.english_change)}."
     yield said
 

@@ -13,7 +13,7 @@ from evalkit.render.numbers import and_missing, listed, plural
 from evalkit.report.findings import Finding, findings, sentence
 from evalkit.runs.summary import StoredRun
 from evalkit.stats.intervals import ALPHA
-from evalkit.stats.pairs import PLANNED_SHARE, units_needed
+from evalkit.stats.pairs import units_needed
 from evalkit.suites import section as suites
 
 _RIVALS_TOLD = 3
@@ -21,7 +21,6 @@ _OTHER_SETS_TOLD = 2
 # A new study that is to confirm a lead is sized to find this share of wins.
 _CLEAR_SHARE = 0.75
 _MANY_BROKEN = 0.25
-_BROKEN_IS = "looping, corrupt, empty, parroting or in the wrong language"
 
 
 class Answer:
@@ -92,7 +91,7 @@ class Answer:
         arm = self.main[0].figures.replies.arms[self.arm]
         if arm.broken <= _MANY_BROKEN * arm.replies:
             return []
-        return [f"{arm.broken:,} of the {arm.replies:,} replies of {self.arm} are broken: {_BROKEN_IS}."]
+        return [f"{arm.broken:,} of the {arm.replies:,} replies of {self.arm} are broken."]
 
     def _on_unrelated_pair(self) -> list[str]:
         """As when a study compares two models with a system prompt, and two without."""
@@ -108,8 +107,7 @@ class Answer:
         replies, broken, missing = (
             sum(getattr(arm, name) for arm in arms) for name in ("replies", "broken", "missing")
         )
-        gave = f"{self.arm} gave {plural(replies, 'reply')}{and_missing(missing)}."
-        return f"{gave} Of these, {broken:,} were broken: {_BROKEN_IS}."
+        return f"{self.arm} gave {plural(replies, 'reply')}{and_missing(missing)}, of which {broken:,} are broken."
 
     def _exam(self, trusted: bool) -> str:
         """Where the judge passed, or failed."""
@@ -121,7 +119,7 @@ class Answer:
         failed = self.summary.judge.models and self.summary.judge.trusted is False
         said = [f"The judge failed its exam{self._exam(False)}, so its opinion there is left out."] if failed else []
         told = [*self.main, *(found for other in self.others for found in other if found.state == "proven")]
-        if grounds := list(dict.fromkeys(map(self._ground, told))):
+        if grounds := list({found.basis: self._ground(found) for found in reversed(told)}.values())[::-1]:
             said.append(f"This rests on {listed(grounds)}.")
         if self.main:
             said += self._second_opinions(self.main[0])
@@ -130,10 +128,10 @@ class Answer:
 
     def _ground(self, found: Finding) -> str:
         if found.basis == "judge" and not found.figures.judged.trusted:
-            return "a judge whose exam could not be settled"
+            return "an AI judge that could not be tested enough to vouch for it"
         return {
             "people": "people's blind votes",
-            "judge": f"a judge that passed its exam{self._exam(True)}",
+            "judge": f"an AI judge that passed its exam{self._exam(True)}, a test on planted bad answers",
             "references": f"how much wording the replies share with {found.references}, which cannot see meaning",
             "flags": "counts of broken replies alone, which cannot say who writes better",
         }[found.basis]
@@ -164,14 +162,18 @@ class Answer:
             yield f"Read some replies before you settle on {found.ahead}."
         elif found.state == "proven" and found.basis != "flags" and not training:
             is_mixed = any(one.pair.winner not in (None, found.ahead) for one in chain(*self.others))
-            yield f"For {found.set}, choose {found.ahead}." if is_mixed else f"Choose {found.ahead}."
+            yield f"For {found.set} alone, choose {found.ahead}." if is_mixed else f"Choose {found.ahead}."
         elif found.state in ("leads", "too few"):
             size = max(2 * pair.n, units_needed(_CLEAR_SHARE, tied))
-            yield f"Claim no win yet. Run one new study on {size:,} or more new {unit}s, and accept its answer."
+            yield f"Claim no win yet: on {plural(pair.n, unit)} this could be luck."
+            yield f"Run one new study on {size:,} or more other {unit}s, and accept its answer."
         elif found.state == "level" and found.basis != "flags":
-            yield "Claim no win, and choose on other grounds. Adding prompts until one wins finds false winners."
-            if pair.n_for_new_study:
-                yield f"One new study of {pair.n_for_new_study:,} could find a {PLANNED_SHARE:.0%} preference."
+            yield "Claim no win, and choose on other grounds, such as size or speed."
+            if pair.n_for_new_study and found.basis != "references":
+                yield (
+                    f"To look for a small difference, run one new study on {pair.n_for_new_study:,} other {unit}s: "
+                    "topping this one up until a model wins finds false winners."
+                )
         elif found.state == "blocked":
             yield "Mend what the caveats name, and run again."
         if found.figures.judged.trusted is False and self.summary.judge.models:
@@ -179,7 +181,7 @@ class Answer:
         elif found.basis == "flags":
             yield "To learn which is better, add a judge, or a reference answer to each prompt."
         if any(self._is_lost(one) and self._is_english_check(one) for told in self.others for one in told):
-            yield "If English matters to you, mix some into the training data, or train for less long."
+            yield f"If English matters, {self.arm} is not ready: mix English into its training data, or train less."
 
 
 def _share(found: Finding, arm: str) -> float:

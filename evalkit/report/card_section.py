@@ -13,7 +13,7 @@ from evalkit.report.answer import Answer
 from evalkit.report.findings import head_to_head
 from evalkit.report.first_screen import remark, remarks_in_markdown
 from evalkit.report.layout import INCOMPLETE
-from evalkit.report.study import PLOT, StudyLayout
+from evalkit.report.study import BROKEN_MEANS, PLOT, StudyLayout
 from evalkit.runs.summary import Summary
 from evalkit.study.spec import Settings
 from evalkit.suites.section import suites_section
@@ -65,7 +65,7 @@ def _blocks(entry: Entry, named: bool) -> Iterator[_Block]:
     opening = " ".join(answer.sentences() if summary.complete else [INCOMPLETE, *answer.sentences()])
     title = f"**{markdown_text(summary.name)}.** " if named else ""
     yield _Block(Verbatim(title + markdown_text(opening)), 0)
-    yield _Block(scoreboard.overview(summary), 3)
+    yield _Block(blocks(scoreboard.overview(summary), Verbatim(BROKEN_MEANS if summary.sets else "")), 3)
     # The plot is from the strongest arm's side, and the table from the card's own.
     if folder and entry.layout.first_screen().plot:
         yield _Block(Verbatim(f"![The results at a glance]({folder}/{PLOT})"), 0)

@@ -31,6 +31,8 @@ class FirstScreen:
     # What the plot shows, for where it cannot be.
     instead_of_plot: Table = _NO_TABLE
     remarks: Sequence[Remark] = ()
+    # Under the scoreboard.
+    legend: str = ""
 
     def markdown(self, plot: Verbatim | None, page: Verbatim | None) -> Verbatim:
         """With the addresses of the plot and of the replies page, where there are any."""
@@ -43,7 +45,8 @@ class FirstScreen:
         remarks = [printable(f"- {one.text} {one.example}".strip()) for one in self.remarks]
         parts = [
             "\n".join(map(printable, self.answer)),
-            *(table.plain() for table in (self.scoreboard, self.instead_of_plot) if table),
+            f"{self.scoreboard.plain()}\n{self.legend}".rstrip() if self.scoreboard else "",
+            self.instead_of_plot.plain() if self.instead_of_plot else "",
             "\n".join(["What stands out:", *remarks]) if remarks else "",
         ]
         return "\n\n".join(filter(None, parts))
@@ -69,7 +72,7 @@ def remark(found: Standout) -> Remark:
         what = f"it lost {worse.count} and won {better.count} of {worse.of}"
     else:
         fault = "miss the expected fact" if found.fault == WRONG_FACT else FAULTS_IN_WORDS[found.fault]
-        what = f"{worse.count:,} of its {worse.of:,} replies {fault}, against {better.count:,}"
+        what = f"{worse.count:,} of its {worse.of:,} replies {fault}, against {better.count:,} of {better.arm}'s"
     return Remark(
         f"{where}, {worse.arm} is worse than {better.arm}: {what}.",
         f"Asked “{example.prompt}”, it wrote “{example.reply}”",

@@ -37,7 +37,10 @@ def _main_figures(figures: SetSummary) -> Iterator[tuple[str, dict[str, str]]]:
         }
         yield title, {name: number(mean, ".1f") for name, mean in means.items()}
     if closeness := {name: arm.reference for name, arm in figures.references.arms.items() if arm.reference}:
-        yield "match with references", {name: number(one.score.estimate.mean, ".0%") for name, one in closeness.items()}
+        yield (
+            "wording shared with references",
+            {name: number(one.score.estimate.mean, ".0%") for name, one in closeness.items()},
+        )
     if any(arm.facts.n for _, arm in arms):
         yield "facts right", {name: count(arm.facts.passed, arm.facts.n) for name, arm in arms}
     if any(arm.language_checked and arm.in_language != arm.language_checked for _, arm in arms):

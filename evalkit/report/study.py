@@ -20,6 +20,7 @@ from evalkit.suites import section as suites
 
 PLOT = "overview.svg"
 _STANDOUTS = 3
+BROKEN_MEANS = "A broken reply loops, is corrupt or empty, parrots the prompt, or is in the wrong language."
 
 
 class StudyLayout(Layout):
@@ -36,11 +37,15 @@ class StudyLayout(Layout):
         if training := summary.checkpoints:
             remarks = [*map(Remark, checkpoints.findings(training)), *remarks]
             by_step = checkpoints.plot(training, summary.name)
-            return FirstScreen(self.verdict(), checkpoints.table(training), by_step, remarks=remarks)
+            return FirstScreen(
+                self.verdict(), checkpoints.table(training), by_step, remarks=remarks, legend=BROKEN_MEANS
+            )
         plot = records.plot(found, summary.name, self.answer.arm)
         # One pair's record is in the answer already.
         pairs = head_to_head(found if len(found) > 1 else [])
-        return FirstScreen(self.verdict(), scoreboard.overview(summary), plot, pairs, remarks)
+        return FirstScreen(
+            self.verdict(), scoreboard.overview(summary), plot, pairs, remarks, BROKEN_MEANS if summary.sets else ""
+        )
 
     def caveats(self) -> list[str]:
         summary = self.summary

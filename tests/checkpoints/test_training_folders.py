@@ -62,7 +62,7 @@ def test_one_command_names_the_checkpoint_and_confirms_it_on_other_prompts(out, 
     assert list(summary["sets"]["single"]["arms"]) == ["base", "checkpoint-60"]
     assert summary["sets"]["single"]["n"] == 12
     assert "Keep checkpoint-60" in cli("report", "run.yaml").stdout
-    assert "Training step" in read("reports/run/checkpoints.svg")
+    assert "Training step" in read("reports/run/overview.svg")
     assert str(base_model.parent) not in published()
 
 

@@ -53,10 +53,12 @@ def test_every_edit_is_named_although_checksums_and_hashes_are_made_anew(origina
 
 def test_every_edit_of_the_judges_answers_fails(original):
     lines = read(EVAL / "store.jsonl").splitlines(True)
-    verdicts = [number for number, line in enumerate(lines) if VERDICT in line]
-    assert len(verdicts) > 8
-    # The first are the exam's, of which only the marks are figures.
-    for number in verdicts[-4:]:
+    # Not the exam's, where a tie can be as good a mark as a win.
+    (run,) = [line for line in map(json.loads, lines) if line["type"] == "run"]
+    compared = str(run["value"]["sets"]["single"]["comparisons"])
+    verdicts = [number for number, line in enumerate(lines) if VERDICT in line and json.loads(line)["key"] in compared]
+    assert len(verdicts) == 8
+    for number in verdicts[:4]:
         changed = lines[number].replace(VERDICT, VERDICT.replace("A", "B"))
         write(EVAL / "store.jsonl", "".join([*lines[:number], changed, *lines[number + 1 :]]))
         assert f"store.jsonl, line {number + 1}: it fails its checksum" in evalkit.verify(EVAL).differences

@@ -67,7 +67,7 @@ def test_references_name_a_winner_with_no_judge():
 def test_a_set_without_references_says_nothing_of_them():
     found = evalkit.run(study([None] * 8, a=GOLD, b=OFF)).summary["sets"]["single"]
     assert found["reference_pairs"] == [] and found["arms"]["a"]["reference"] is None
-    assert "### References" not in read("reports/s.md") and "Match with" not in read("reports/s.md")
+    assert "### References" not in read("reports/s.md") and "Wording shared" not in read("reports/s.md")
 
 
 def test_the_verdict_says_what_else_could_explain_a_lead():

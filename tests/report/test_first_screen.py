@@ -74,7 +74,7 @@ def test_a_difference_in_one_kind_of_turn_stands_out_among_noise(server):
     arms = {"v4": chatting(True, 1), "rival": chatting(False, 2), "stock": chatting(True, 3, 0.3)}
     results = chat_study(server, arms)
     said = "in the “switch to English” turns, rival is worse than v4: 8 of its 8 replies are in the wrong language"
-    assert f"{said}, against 0. Asked “" in in_sight(read(results.report))
+    assert f"{said}, against 0 of v4's. Asked “" in in_sight(read(results.report))
     assert "| switch to English |" in read(results.report) and "| All |" in read(results.report)
 
 

@@ -165,4 +165,4 @@ def test_the_advice_after_a_near_tie_is_a_new_study_and_not_more_prompts(server)
     served_study(server, arms=["mixed", "m-fair"], count=40)
     said = cli("run", "study.yaml").stdout
     assert "no detectable difference" in said and "settle it" not in said
-    assert "finds false winners" in said and "One new study of 204 could find a 60% preference" in said
+    assert "finds false winners" in said and "one new study on 204 other prompts" in said
