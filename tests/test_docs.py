@@ -79,6 +79,11 @@ def project(server, monkeypatch, llama, llama_gguf, qwen, gemma, base_model, tmp
         Path(name).symlink_to(target)
     for name in ("held-out.txt", "english.txt", "corpus/part.txt"):
         write(name, "\n".join(SENTENCES))
+    for step in (10, 20):
+        shutil.copytree(llama, f"out/checkpoint-{step}")
+    write(
+        "held-out.json", json.dumps([{"instruction": f"Pwnc {n}?", "output": text} for n, text in enumerate(SENTENCES)])
+    )
     write("README.md", "---\nlicense: mit\n---\n# My model\n")
     write("prompts.csv", "id,prompt\n" + "".join(f"q{n},Pwnc {n}?\n" for n in range(12)))
     write("outputs/v2.jsonl", [{"id": f"q{n}", "text": text} for n, text in enumerate(SENTENCES)])
@@ -106,6 +111,14 @@ def test_the_documented_ollama_commands_run(project, llama_gguf, monkeypatch, tm
             ollama.create(name, f'FROM {llama_gguf}\nTEMPLATE "{name}: {{{{ .Prompt }}}}"')
         assert "the chat template differs" in cli(*gate, "--limit", 2, "--max-tokens", 4, "--json", status=1).stdout
         run(compare)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/report.md"])
+def test_what_the_manual_quotes_is_what_the_stored_run_gives_today(page):
+    write("results/store.jsonl", (ROOT / "results/store.jsonl").read_bytes())
+    cli("report", "smol-welsh")
+    quoted = re.findall(r"^> (.+)", read(ROOT / page).replace("](reports/", "]("), re.M)
+    assert quoted and [line for line in quoted if line not in read("reports/smol-welsh.md")] == []
 
 
 def test_the_python_snippet_runs(project, capsys):
@@ -170,4 +183,4 @@ def test_the_recipes_add_an_engine_a_figure_a_detector_and_a_rubric():
     subprocess.run([sys.executable, "-m", "evalkit", "run", "study.yaml"], check=True, env=environment)
     assert [row["flags"] for row in rows("results/study/outputs.jsonl")] == [[], [], ["shouting"], ["shouting"]]
     assert json.loads(read("results/study/summary.json"))["sets"]["set"]["arms"]["plain"]["longest"] == 19
-    assert "| Shouting |" in read("reports/study.md") and "| plain | 19 |" in read("reports/study.md")
+    assert " Shouting |" in read("reports/study.md") and "| plain | 19 |" in read("reports/study.md")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from evalkit.references.record import Cost, SetReferences
+from evalkit.references.score import is_an_answer
 from evalkit.serialise import INLINE
 from evalkit.stats.figures import mean_of, rounded, unit_means
 from evalkit.stats.intervals import Estimate, ratio
@@ -84,9 +85,16 @@ def _played(references: SetReferences, pair: Pair, item_id: str) -> Played:
     (a, b), scores, due = pair, references.scores, references.due[item_id]
     if any((arm, item_id, index) not in scores for arm in pair for index in due):
         return Played(None)
+
+    def lead(index: int) -> float:
+        # Of two replies that answer nothing, neither is the better one.
+        if not any(is_an_answer(references.replies.transcripts[arm][item_id].inspections[index].flags) for arm in pair):
+            return 0
+        return scores[a, item_id, index] - scores[b, item_id, index]
+
     ours, theirs = ([references.replies.transcripts[arm][item_id].replies[index] for index in due] for arm in pair)
     return Played(
-        outcome=majority(outcome_of(scores[a, item_id, index] - scores[b, item_id, index]) for index in due),
+        outcome=majority(outcome_of(lead(index)) for index in due),
         extra_length=sum(len(reply.text) for reply in ours) - sum(len(reply.text) for reply in theirs),
         cut=any(reply.cut for reply in ours + theirs),
     )

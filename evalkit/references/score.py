@@ -29,7 +29,11 @@ def reference_score(reply: str, reference: str, flags: Collection[str], prompt: 
     if len(added := _without(prompt, reference)) > len(prompt):
         reply, reference = _without(prompt, reply), added
     overlap: float = _chrf().sentence_score(reply, [reference]).score / 100
-    return round(overlap if _NO_ANSWER.isdisjoint(flags) else overlap * _NO_ANSWER_FACTOR, 10)
+    return round(overlap if is_an_answer(flags) else overlap * _NO_ANSWER_FACTOR, 10)
+
+
+def is_an_answer(flags: Collection[str]) -> bool:
+    return _NO_ANSWER.isdisjoint(flags)
 
 
 def _without(prompt: str, text: str) -> str:

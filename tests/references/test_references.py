@@ -138,3 +138,9 @@ def test_the_questions_own_words_earn_nothing_in_an_open_answer_but_count_in_a_c
     assert reference_score(reference, reference, [], prompt) == 1
     choice, right = "Is the capital Cardiff or Swansea?", "I would say it is Cardiff."
     assert reference_score("I would say it is Swansea.", right, [], choice) < reference_score(right, right, [], choice)
+
+
+def test_two_replies_that_answer_nothing_tie():
+    looping = [f"{text.split()[0]} and so " * 30 for text in GOLD]
+    (pair,) = evalkit.run(study(a=looping, b=[""] * 8)).summary["sets"]["single"]["reference_pairs"]
+    assert (pair["ties"], pair["winner"]) == (8, None)
