@@ -140,7 +140,7 @@ def test_snippets_are_valid_and_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", read(page)):
         target = page.parent / (path or page.name)
         assert target.exists(), path
-        if anchor:
+        if anchor and target.suffix == ".md":
             headings = re.findall(r"^#+ (.*)", read(target), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
