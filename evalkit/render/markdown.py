@@ -4,9 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from evalkit.text import printable
 
@@ -72,6 +74,14 @@ def _as_markdown(value: Any) -> str:
     return value.source if isinstance(value, Verbatim) else markdown_text(str(value))
 
 
+def _inline(path: str) -> Markup:
+    """A script or style sheet of this package, as it is, so that a page stays one file."""
+    source = files("evalkit").joinpath(path).read_text("utf-8")
+    if found := re.search(r"</script|</style|<!--", source, re.IGNORECASE):
+        raise ValueError(f"{path} holds {found[0]}, which would break the element that it is put in")
+    return Markup(source)
+
+
 @cache
 def _environment(markdown: bool) -> Environment:
     environment = Environment(
@@ -84,6 +94,7 @@ def _environment(markdown: bool) -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"code": code, "printable": printable}
+    environment.globals["inline"] = _inline
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return environment
 
