@@ -175,7 +175,27 @@ def page(browser):
         page.on("pageerror", lambda error: errors.append(error))
         yield page
         assert not errors and page.evaluate("window.hacked") is None
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    """A second engine, through Selenium: Playwright needs a command that stock Firefox does not have."""
+    webdriver = pytest.importorskip("selenium.webdriver")
+    options = webdriver.FirefoxOptions()
+    # conda-forge's `firefox` is a link, and the driver looks for the version beside the program.
+    options.binary_location = str(Path(program("firefox")).resolve())
+    options.add_argument("-headless")
+    downloads = tmp_path_factory.mktemp("downloads")
+    quiet = {"network.dns.disabled": True, "network.trr.mode": 5, "network.connectivity-service.enabled": False}
+    for name, value in (quiet | {"browser.download.folderList": 2, "browser.download.dir": str(downloads)}).items():
+        options.set_preference(name, value)
+    # With a driver's path given, Selenium downloads nothing.
+    with webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver"))) as driver:
+        driver.set_window_size(500, 900)
+        driver.implicitly_wait(5)
+        driver.downloads = downloads
+        yield driver
 
 
 def pytest_collection_modifyitems(items):
@@ -183,5 +203,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         # A test that picks its model by a parameter asks for `request`.
         picks_model = "request" in inspect.signature(item.function).parameters
-        if picks_model or {"shelf", "smol", "browser", "released", "installed"} & set(item.fixturenames):
+        if picks_model or {"shelf", "smol", "browser", "firefox", "released", "installed"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)

@@ -28,13 +28,13 @@
     const touches = (inner, outer) => !isSpace(inner) && !(isLetter(outer) && (run[0] === "_" || isPunctuation(inner)));
     // 2*3*4 is a product, not 234.
     const product = (isAscii(before) || before === ")") && (isAscii(after) || after === "(");
-    return { opens: touches(after, before) && !product, closes: touches(before, after) };
+    return { opens: touches(after, before) && !product, closes: touches(before, after), inWord: touches(after, before) };
   }
 
   /** Adds a run of *, _ or ~ to `nodes`, wrapping what lies between it and the run that it closes. */
-  function emphasise(nodes, openers, run, { opens, closes }) {
+  function emphasise(nodes, openers, run, { opens, closes, inWord }) {
     while (closes && run) {
-      const fits = (index) => nodes[index][0] === run[0] && !(opens && nodes[index].length + run.length === 3);
+      const fits = (index) => nodes[index][0] === run[0] && !(inWord && nodes[index].length + run.length === 3);
       const found = openers.map(fits).lastIndexOf(true);
       if (found < 0) break;
       const start = openers[found], used = Math.min(2, nodes[start].length, run.length);

@@ -18,8 +18,8 @@
   const RTL_SCRIPTS = ["Arab", "Hebr", "Syrc", "Thaa", "Nkoo", "Adlm", "Rohg", "Mand", "Samr"];
   const RTL_LETTER = new RegExp(RTL_SCRIPTS.map((script) => `\\p{Script=${script}}`).join("|"), "u");
   const CODE = /^[ \t]{0,12}(```|~~~)[^]*?(?:\1[`~]*\n?|(?![^]))|`[^`\n]+`/gm;
-  // Scripts without spaces count a word for each letter or two.
-  const WORD = /[\p{sc=Han}\p{sc=Hira}\p{sc=Kana}]{1,2}|\p{L}[\p{L}\p{M}]*/gu;
+  // Chinese and Japanese have no spaces: a word is a letter or two.
+  const WORD = /[\p{sc=Han}\p{sc=Hira}\p{sc=Kana}]{1,2}|\p{L}(?:(?!\p{sc=Han})[\p{L}\p{M}]){0,50}/gu;
 
   /** The share of words that run right to left, leaving out code and addresses. NaN if there are none. */
   function rtlShare(text) {

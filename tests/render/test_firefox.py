@@ -1,0 +1,66 @@
+"""The second engine: the text tables, and one walk through each page."""
+
+from pathlib import Path
+
+from tests.conftest import cli, cli_json
+from tests.pages import SCRIPT, hostile_study
+from tests.render.conftest import blank_page
+from tests.render.test_markdown import AS_WRITTEN, FORMATTED, bare
+from tests.render.test_text import DIRECTIONS, marks
+
+
+def find(firefox, selector):
+    return firefox.find_element("css selector", selector)
+
+
+def until(firefox, condition):
+    from selenium.webdriver.support.wait import WebDriverWait
+
+    return WebDriverWait(firefox, 10, poll_frequency=0.05).until(lambda _: condition())
+
+
+def is_unharmed(firefox):
+    return firefox.execute_script("return !window.hacked && document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_markdown_direction_and_marks(firefox):
+    def show(text, read, **options):
+        script = f"const e = showText(...arguments); document.body.replaceChildren(e); return {read}"
+        return firefox.execute_script(script, text, options)
+
+    firefox.get(blank_page())
+    assert {source: bare(show(source, "e.firstChild.innerHTML")) for source in FORMATTED} == FORMATTED
+    assert [show(source, "e.textContent") for source in AS_WRITTEN] == AS_WRITTEN
+    assert [(text, lang, show(text, "e.dir", lang=lang)) for text, lang, _ in DIRECTIONS] == DIRECTIONS
+    seen = "[...e.querySelectorAll('mark')].filter(m => m.offsetWidth).map(m => [m.textContent, m.title])"
+    assert show("😀**a**\u200b", seen, marks=marks((3, 7, "outer"), (6, 7, "inner"))) == [
+        ["a**", "outer"],
+        ["U+200B zero width space", "outer, inner"],
+    ]
+    find(firefox, "button").click()
+    assert find(firefox, "strong").text == "a"
+
+
+def test_the_replies_page(server, firefox):
+    hostile_study(server)
+    firefox.get(Path("reports/m-good-vs-m-poor/replies.html").resolve().as_uri())
+    find(firefox, "#flag option[value=corrupt]").click()
+    until(firefox, lambda: "12 of 24" in find(firefox, "#count").text)
+    assert find(firefox, "mark").text == "\ufffd"
+    assert SCRIPT in find(firefox, "article").text and is_unharmed(firefox)
+
+
+def test_the_review_page(server, firefox):
+    hostile_study(server)
+    firefox.get(Path(cli("review", "study.yaml").stdout.strip()).resolve().as_uri())
+    find(firefox, "#reviewer").send_keys("Siân\n")
+    for done in range(1, 4):
+        assert SCRIPT in find(firefox, "#pair").text and is_unharmed(firefox)
+        find(firefox, "#tie").click()
+        firefox.refresh()
+        assert f"{done} done" in find(firefox, "#count").text
+    find(firefox, "#save").click()
+    saved = until(firefox, lambda: [path for path in firefox.downloads.glob("*.json") if path.stat().st_size])
+    cli("review", "study.yaml", "--import", *saved)
+    people = cli_json("run", "study.yaml")["sets"]["single"]["people"]
+    assert (people["reviewers"], people["votes"]) == (1, 3)
