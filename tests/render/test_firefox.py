@@ -19,6 +19,13 @@ def until(firefox, condition):
     return WebDriverWait(firefox, 10, poll_frequency=0.05).until(lambda _: condition())
 
 
+def tap(firefox, selector):
+    """The review page ignores a tap that follows hard on another."""
+    until(firefox, lambda: "settling" not in firefox.execute_script("return document.body.className"))
+    firefox.execute_script("arguments[0].scrollIntoView({ block: 'center' })", find(firefox, selector))
+    find(firefox, selector).click()
+
+
 def is_unharmed(firefox):
     return firefox.execute_script("return !window.hacked && document.documentElement.scrollWidth <= innerWidth")
 
@@ -53,13 +60,15 @@ def test_the_replies_page(server, firefox):
 def test_the_review_page(server, firefox):
     hostile_study(server)
     firefox.get(Path(cli("review", "study.yaml").stdout.strip()).resolve().as_uri())
-    find(firefox, "#reviewer").send_keys("Siân\n")
-    for done in range(1, 4):
-        assert SCRIPT in find(firefox, "#pair").text and is_unharmed(firefox)
-        find(firefox, "#tie").click()
-        firefox.refresh()
-        assert f"{done} done" in find(firefox, "#count").text
-    find(firefox, "#save").click()
+    find(firefox, "#name").send_keys("Siân\n")
+    tap(firefox, "#go")
+    for _ in range(2):
+        assert SCRIPT in find(firefox, "#screen").text and is_unharmed(firefox)
+        tap(firefox, "#tie")
+    firefox.refresh()
+    tap(firefox, ".known")
+    tap(firefox, "#A")
+    tap(firefox, "#save")
     saved = until(firefox, lambda: [path for path in firefox.downloads.glob("*.json") if path.stat().st_size])
     cli("review", "study.yaml", "--import", *saved)
     people = cli_json("run", "study.yaml")["sets"]["single"]["people"]
