@@ -60,11 +60,12 @@ def test_the_replies_page(server, firefox):
 def test_the_review_page(server, firefox):
     hostile_study(server)
     firefox.get(Path(cli("review", "study.yaml").stdout.strip()).resolve().as_uri())
-    find(firefox, "#name").send_keys("Siân\n")
+    find(firefox, "#name").send_keys("Siân\ue007")  # The Enter key.
     tap(firefox, "#go")
     for _ in range(2):
         assert SCRIPT in find(firefox, "#screen").text and is_unharmed(firefox)
         tap(firefox, "#tie")
+        tap(firefox, "#next")
     firefox.refresh()
     tap(firefox, ".known")
     tap(firefox, "#A")
