@@ -183,8 +183,7 @@ def firefox(tmp_path_factory):
     """A second engine, through Selenium: Playwright needs a command that stock Firefox does not have."""
     webdriver = pytest.importorskip("selenium.webdriver")
     options = webdriver.FirefoxOptions()
-    # conda-forge's `firefox` is a link, and the driver looks for the version beside the program.
-    options.binary_location = str(Path(program("firefox")).resolve())
+    options.binary_location = program("firefox")
     options.add_argument("-headless")
     downloads = tmp_path_factory.mktemp("downloads")
     quiet = {"network.dns.disabled": True, "network.trr.mode": 5, "network.connectivity-service.enabled": False}
