@@ -7,9 +7,10 @@ from evalkit.judge.figures import JudgedFigures, JudgedPair
 from evalkit.judge.judgements import SetJudgements
 from evalkit.judge.standing import Exam, Passed, Standing
 from evalkit.judge.verdict import standing_in_words
-from evalkit.render.markdown import Table, Verbatim, blocks, section
+from evalkit.render.markdown import Table, Verbatim, blocks, markdown_text, section
 from evalkit.render.numbers import NONE, and_missing, count, interval, record, shortened, win_rate
 from evalkit.render.pair_tables import agreements, pair_checks, pair_columns, ratings, versus
+from evalkit.replies.section import linked_place
 from evalkit.stats.pairs import LOSS, WIN
 from evalkit.stats.tallies import Tally
 
@@ -63,12 +64,12 @@ def _by_judge(figures: JudgedFigures, judge: Standing) -> Table:
     return Table(["Each judge alone", *judge.models], rows)
 
 
-def examples_section(judged: SetJudgements, note: str) -> Verbatim:
-    table = _clearest(judged)
+def examples_section(judged: SetJudgements, note: str, page: Verbatim | None) -> Verbatim:
+    table = _clearest(judged, page)
     return blocks(Verbatim(f"### Clearest wins and losses {note.strip()}"), table) if table else Verbatim("")
 
 
-def _clearest(judged: SetJudgements) -> Table:
+def _clearest(judged: SetJudgements, page: Verbatim | None) -> Table:
     replies, rows = judged.replies, []
     for (a, b), contests in list(judged.contests.items())[:EXAMPLE_PAIRS]:
         for outcome, winner, loser in ((WIN, a, b), (LOSS, b, a)):
@@ -86,7 +87,8 @@ def _clearest(judged: SetJudgements) -> Table:
                 answers = (
                     f"{arm}: {shortened(replies.transcripts[arm][item_id].replies[index].text)}" for arm in (a, b)
                 )
-                prompt = f"{replies.place(item_id, index)}: {shortened(replies.items[item_id].turns[index].prompt)}"
+                asked = markdown_text(shortened(replies.items[item_id].turns[index].prompt))
+                prompt = Verbatim(f"{linked_place(replies, item_id, index, page).source}: {asked}")
                 rows.append([winner, prompt, *answers, shortened(contests[item_id].reason(index + 1), 300)])
     return Table(["Winner", "Prompt", "Answer A", "Answer B", "The judge's reason"], rows)
 

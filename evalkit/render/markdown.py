@@ -46,7 +46,7 @@ class Table:
         return "\n".join("  ".join(row).rstrip() for row in padded)
 
     def markdown(self) -> str:
-        header, *rows = (f"| {' | '.join(markdown_text(str(c)) for c in row)} |" for row in [self.header, *self.rows])
+        header, *rows = (f"| {' | '.join(map(_as_markdown, row))} |" for row in [self.header, *self.rows])
         return "\n".join([header, "|---" * len(self.header) + "|", *rows])
 
 

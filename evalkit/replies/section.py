@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from urllib.parse import urlencode
 
 from evalkit.detectors import FLAGS
 from evalkit.detectors.findings import evidence
 from evalkit.ordering import take_turns
-from evalkit.render.markdown import Table, Verbatim, blocks
+from evalkit.render.markdown import Table, Verbatim, blocks, markdown_text
 from evalkit.render.numbers import interval, label, number, shortened
 from evalkit.replies.figures import ReplyFigures
 from evalkit.replies.record import SetReplies
@@ -26,11 +27,11 @@ FAULTS_IN_WORDS = {
 Reasons = Callable[[str, str, int], str]
 
 
-def flags_section(figures: ReplyFigures, replies: SetReplies, reasons: Reasons) -> Verbatim:
+def flags_section(figures: ReplyFigures, replies: SetReplies, reasons: Reasons, page: Verbatim | None) -> Verbatim:
     return blocks(
         _flags(figures),
         unknown_words(figures),
-        flagged_examples(replies, reasons),
+        flagged_examples(replies, reasons, page),
     )
 
 
@@ -57,7 +58,14 @@ def unknown_words(figures: ReplyFigures) -> Table:
     return Table(["Arm", "Language", "Unknown words", "n", "Commonest"], rows)
 
 
-def flagged_examples(replies: SetReplies, reasons: Reasons) -> Table:
+def linked_place(replies: SetReplies, item_id: str, index: int, page: Verbatim | None) -> Verbatim:
+    """A turn's name, as a link to it on the replies page."""
+    name = markdown_text(replies.place(item_id, index))
+    fragment = urlencode({"set": replies.name, "id": item_id, "turn": index + 1})
+    return Verbatim(f"[{name}]({page.source}#{fragment})" if page else name)
+
+
+def flagged_examples(replies: SetReplies, reasons: Reasons, page: Verbatim | None) -> Table:
     """Kinds of flag take turns, so that a common one does not hide the rest."""
     rows = []
     for arm, transcripts in replies.transcripts.items():
@@ -69,7 +77,8 @@ def flagged_examples(replies: SetReplies, reasons: Reasons) -> Table:
         for item_id, index, finding in take_turns(by_flag.values())[:FLAGGED_PER_ARM]:
             quoted = evidence(transcripts[item_id].replies[index].text, finding)
             reason = shortened(reasons(arm, item_id, index + 1))
-            rows.append([arm, replies.place(item_id, index), f"{finding.flag} ({finding.kind})", quoted, reason])
+            place = linked_place(replies, item_id, index, page)
+            rows.append([arm, place, f"{finding.flag} ({finding.kind})", quoted, reason])
     header = ["Arm", "Prompt", "Flag", "Evidence"]
     if any(reason for *_, reason in rows):
         return Table([*header, "The judge's reason"], rows)

@@ -38,8 +38,9 @@ class GateLayout(Layout):
     def report(self, out: OutFolder) -> str:
         written = manifest(self.figures, self._judged(), self.summary.judge, self.summary.version)
         write_json(out.results(self.run.name) / "MANIFEST.json", written)
+        page = self.link_to_replies(out)
         flagged = {
-            lang: flagged_examples(judged.replies, judged.reason) for lang, judged in self.run.judgements.items()
+            lang: flagged_examples(judged.replies, judged.reason, page) for lang, judged in self.run.judgements.items()
         }
         return render(
             "report/gate.md",
@@ -52,7 +53,7 @@ class GateLayout(Layout):
             details=self._details(),
             passages=details.worst_passages(self.figures),
             flagged={language_name(lang): table for lang, table in flagged.items() if table},
-            page=self.link_to_replies(out),
+            page=page,
             ending=self.ending(),
         )
 

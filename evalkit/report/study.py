@@ -61,7 +61,7 @@ class StudyLayout(Layout):
             page=page,
             details=blocks(
                 folded("Every pair", self._pairs()),
-                *(self._set(out, number, name) for number, name in enumerate(self.summary.sets, 1)),
+                *(self._set(out, number, name, page) for number, name in enumerate(self.summary.sets, 1)),
                 folded("Suites", suites.suites_section(self.summary.suites)),
             ),
             ending=self.ending(),
@@ -74,7 +74,7 @@ class StudyLayout(Layout):
         ]
         return Table(["Prompts", "Result", "By"], rows if len(rows) > 1 else [])
 
-    def _set(self, out: OutFolder, number: int, name: str) -> Verbatim:
+    def _set(self, out: OutFolder, number: int, name: str, page: Verbatim | None) -> Verbatim:
         figures, judged, standing = self.summary.sets[name], self.run.judgements[name], self.summary.judge
         note = judge.note(standing, figures.judged.trusted) if figures.judged.rubric else ""
         # The scores of a judge that failed its exam are given once, and marked.
@@ -94,8 +94,8 @@ class StudyLayout(Layout):
                 references.references_section(figures.references),
                 review.review_section(figures.review, figures.replies.unit),
                 Verbatim("### Flags"),
-                replies.flags_section(figures.replies, judged.replies, judged.reason),
-                judge.examples_section(judged, note) if heeded else Verbatim(""),
+                replies.flags_section(figures.replies, judged.replies, judged.reason, page),
+                judge.examples_section(judged, note, page) if heeded else Verbatim(""),
             ),
         )
         return folded(f"{name}: {plural(figures.replies.n, figures.replies.unit)}", details)
