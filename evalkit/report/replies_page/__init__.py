@@ -8,9 +8,10 @@ from evalkit.runs.summary import StoredRun
 
 
 def replies_page(run: StoredRun) -> str:
+    judge, figures = run.summary.judge, run.summary.sets
     data = {
         "flags": {flag: label(flag) for flag in (*FLAGS, WRONG_FACT, MISSING)},
-        "judges": run.summary.judge.models,
-        "sets": [SetData(judged, run.summary.sets[name].judged).whole() for name, judged in run.judgements.items()],
+        "judges": judge.models,
+        "sets": [SetData(judged, figures[name].judged, judge).whole() for name, judged in run.judgements.items()],
     }
     return render("report/replies_page/page.html", title=run.name, data=data)

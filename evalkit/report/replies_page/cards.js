@@ -10,7 +10,7 @@ const figure = (number) => number.toLocaleString("en", { maximumFractionDigits: 
 
 // Its content is drawn when it is first opened.
 function disclosure(title, content, open = false) {
-  const details = el("details", {}, el("summary", {}, ...[title].flat()));
+  const details = el("details", {}, el("summary", {}, title));
   const fill = () => details.open && details.children.length === 1 && details.append(...content());
   details.open = Boolean(open);
   details.addEventListener("toggle", fill);
@@ -61,10 +61,10 @@ function flagBadge(flag, reply) {
   return el("span", { class: "flag", title: [...kinds].join(", ") }, data.flags[flag]);
 }
 
-function scoreNotes(reply, view) {
+function scoreNotes(reply, standing, view) {
   const { scores = {}, overruled = {} } = reply;
   const listed = (values) => Object.entries(values).map(([name, score]) => `${name} ${figure(score)}`).join(" · ");
-  const notes = reply.scores ? [el("p", { class: "scores" }, listed(scores))] : [];
+  const notes = reply.scores ? [el("p", { class: "scores" }, listed(scores) + standing)] : [];
   if (reply.overruled) {
     const fault = reply.flags.includes("empty") ? "is empty" : "is in the wrong language";
     const given = Object.values(overruled).includes(null) ? "no score" : listed(overruled);
@@ -76,7 +76,8 @@ function scoreNotes(reply, view) {
   return notes.length ? [el("div", { class: "judged" }, ...notes)] : [];
 }
 
-function replyCard(arm, reply, turn, view) {
+function replyCard(set, column, turn, view) {
+  const reply = turn.replies[column];
   const flags = reply.flags ?? [];
   const marks = (reply.findings ?? [])
     .filter(([flag]) => !UNMARKED.includes(flag))
@@ -85,11 +86,11 @@ function replyCard(arm, reply, turn, view) {
   return el(
     "div",
     { class: "reply" },
-    el("h4", {}, el("span", { class: "arm" }, arm), ...flags.map((flag) => flagBadge(flag, reply))),
+    el("h4", {}, el("span", { class: "arm" }, set.arms[column]), ...flags.map((flag) => flagBadge(flag, reply))),
     ...aside("Reasoning", reply.reasoning, view),
     el("div", { class: "said" }, ...quoted(reply.text, view, { lang, marks })),
-    ...(reply.why ? [el("p", { class: "warning" }, `No reply, because ${reply.why}.`)] : []),
-    ...scoreNotes(reply, view),
+    reply.why && el("p", { class: "warning" }, `No reply, because ${reply.why}.`),
+    ...scoreNotes(reply, set.standing, view),
   );
 }
 
@@ -112,12 +113,12 @@ function turnContent(prompt, index, view) {
   const picksReplies = view.arm || view.flag || view.pattern;
   const cards = prompt.set.arms.flatMap((arm, column) => {
     if (view.hide.includes(arm)) return [];
-    const card = replyCard(arm, turn.replies[column], turn, view);
+    const card = replyCard(prompt.set, column, turn, view);
     card.classList.toggle("fits", Boolean(picksReplies) && prompt.fitting[index].includes(turn.replies[column]));
     return [card];
   });
   return [
-    el("div", { class: "asked" }, ...quoted(turn.prompt, view)),
+    el("div", { class: "prompt" }, ...quoted(turn.prompt, view)),
     ...expected(turn, view),
     el("div", { class: "replies" }, ...cards),
     ...turnVerdicts(prompt, index, view),
@@ -147,7 +148,6 @@ function promptCard(prompt, view) {
     "article",
     {},
     el("h2", {}, linkTo(prompt, null, view, `${set.name} · ${item.id}`), item.category ? ` · ${item.category}` : ""),
-    ...set.notes.map((note) => el("p", { class: "warning standing" }, note)),
     ...aside("System prompt of the set", set.system, view),
     ...aside("System prompt", item.system, view),
     ...set.arms.flatMap((arm, column) => aside(`System prompt of ${arm}`, set.armSystems[column], view)),

@@ -5,6 +5,8 @@ from functools import cached_property
 
 from evalkit.judge.figures import JudgedFigures
 from evalkit.judge.judgements import Contest, SetJudgements
+from evalkit.judge.section import note
+from evalkit.judge.standing import Standing
 from evalkit.study.prompts import Item
 
 # The page filters by these two as it does by the detectors' flags.
@@ -21,6 +23,7 @@ def _filled(**fields: object) -> Json:
 class SetData:
     judged: SetJudgements
     figures: JudgedFigures
+    judge: Standing
 
     def whole(self) -> Json:
         replies = self.judged.replies
@@ -29,6 +32,7 @@ class SetData:
             "name": replies.name,
             "arms": replies.arms,
             "pairs": list(self.judged.contests),
+            "standing": note(self.judge, self.figures.trusted),
             "notes": self._notes(),
             "system": spec.sets[replies.name].system,
             "armSystems": [spec.arms[arm].system for arm in replies.arms],

@@ -1,6 +1,6 @@
 // Finding replies in the data. What is asked for lives in the address's fragment, and nowhere else.
 
-const data = JSON.parse(document.getElementById("data").textContent);
+const data = JSON.parse(byId("data").textContent);
 const prompts = data.sets.flatMap((set) => set.items.map((item) => ({ set, item })));
 const MENUS = ["set", "arm", "flag", "verdict", "category", "lang", "kind"];
 

@@ -35,7 +35,7 @@ function conversationVerdicts(prompt, view) {
     const record = `turns: ${turns(ahead)} won, ${turns(TIE)} tied, ${turns(behind)} lost`;
     return el("li", {}, `${outcomeInWords(pair, contest.outcome)}${contest.flipped ? ": order flip" : ""} (${record})`);
   });
-  return verdictList("The whole conversation", lines);
+  return verdictList(`The whole conversation${prompt.set.standing}`, lines);
 }
 
 function turnVerdicts(prompt, index, view) {
@@ -45,10 +45,12 @@ function turnVerdicts(prompt, index, view) {
     const [outcome, ...judges] = contest.turns[index];
     const isFound = view.pattern && holds(view.pattern, ...judges.flatMap((one) => one.slice(2)));
     const open = contests.length === 1 || isFound || verdictNames(pair, contest).includes(view.verdict);
+    const [a, b] = pair.map((arm) => prompt.item.turns[index].replies[prompt.set.arms.indexOf(arm)].text);
+    if (a === b) return el("li", {}, `${outcomeInWords(pair, outcome)}: the replies are identical`);
     const reasons = () => judges.flatMap((verdict, n) => judgeReasons(pair, verdict, n, view));
     return el("li", {}, disclosure(outcomeInWords(pair, outcome) + whyTied(outcome, judges), reasons, open));
   });
-  return verdictList("Verdicts", lines);
+  return verdictList(`Verdicts${prompt.set.standing}`, lines);
 }
 
 function whyTied(outcome, judges) {
@@ -60,13 +62,15 @@ function whyTied(outcome, judges) {
 // A reason speaks of A and B, which are other arms in the second order.
 function judgeReasons([a, b], [first, second, firstReason, secondReason], judge, view) {
   const who = data.judges.length > 1 ? data.judges[judge] : "the judge";
+  const chosen = (choice) => (choice === WIN ? a : choice === LOSS ? b : "neither");
   const order = (shownFirst, shownSecond, choice, reason) => {
-    const chosen = choice === WIN ? a : choice === LOSS ? b : "neither";
-    const words = `With ${shownFirst} as A and ${shownSecond} as B, ${who} chose ${chosen}.`;
+    const words = `With ${shownFirst} as A and ${shownSecond} as B, ${who} chose ${chosen(choice)}.`;
     return el("div", { class: "order" }, el("div", { class: "note" }, words), ...quoted(reason, view));
   };
-  // Equal reasons are of both orders at once, as a local judge's are, unless they explain different choices.
-  if (firstReason === secondReason && first === second && !/\b[AB]\b/.test(firstReason)) return quoted(firstReason, view);
+  // A local judge gives one reason for both orders.
+  if (firstReason === secondReason && first === second && !/\b[AB]\b/.test(firstReason)) {
+    return [el("div", { class: "note" }, `In both orders, ${who} chose ${chosen(first)}.`), ...quoted(firstReason, view)];
+  }
   return [order(a, b, first, firstReason), order(b, a, second, secondReason)];
 }
 
