@@ -276,6 +276,13 @@ def test_each_judge_of_a_panel_is_named_where_they_disagree(server, page):
     expect(page.locator(".verdicts")).to_contain_text(re.compile("one chose m-good.*two chose m-poor"))
 
 
+def test_search_finds_the_reasons_of_verdicts_in_sight(server, page):
+    run(server, count=1, scores=False)
+    for hidden, count in {"": "2 replies in 1", "m-good": "0 replies in 0"}.items():
+        show(page, q="scripted reason", hide=hidden)
+        expect(page.locator("#count")).to_contain_text(count)
+
+
 def test_replies_are_laid_out_as_their_readers_would_see_them(server, page):
     poor_says(server, {"number 0": ARABIC, "number 1": "It is **very** near."})
     run(server, count=2, judge=None)

@@ -27,16 +27,18 @@ function patternFor(words) {
 const holds = (pattern, ...texts) => texts.some((text) => text && text.search(pattern) >= 0);
 const allows = (wanted, value) => !wanted || wanted === value;
 
-function turnHolds(pattern, item, index) {
+// Whether the search is met by what all of a turn's replies share.
+function turnHolds({ set, item }, index, view) {
   const { prompt, reference } = item.turns[index];
-  return holds(pattern, item.id, item.system, prompt, reference, ...verdictReasons(item, index));
+  const reasons = contestsInSight({ set, item }, view).flatMap(({ contest }) => reasonsOf(contest, index));
+  return holds(view.pattern, item.id, item.system, prompt, reference, ...reasons);
 }
 
 // The replies that fit, for each turn.
 function repliesThatFit({ set, item }, view) {
   return item.turns.map((turn, index) => {
     if (!allows(view.lang, turn.lang) || !allows(view.kind, turn.kind)) return [];
-    const wholeTurn = !view.pattern || turnHolds(view.pattern, item, index);
+    const wholeTurn = !view.pattern || turnHolds({ set, item }, index, view);
     return turn.replies.filter(
       (reply, column) =>
         allows(view.arm, set.arms[column]) &&

@@ -15,9 +15,7 @@ function verdictNames(pair, contest) {
 
 const verdictsOf = ({ set, item }) => set.pairs.flatMap((pair, n) => verdictNames(pair, item.contests[n]));
 
-function verdictReasons(item, index) {
-  return (item.contests ?? []).flatMap((contest) => contest.turns?.[index].slice(1).flatMap((one) => one.slice(2)) ?? []);
-}
+const reasonsOf = (contest, index) => contest.turns?.[index].slice(1).flatMap((judge) => judge.slice(2)) ?? [];
 
 function contestsInSight({ set, item }, view) {
   return set.pairs
@@ -43,7 +41,7 @@ function turnVerdicts(prompt, index, view) {
   const lines = contests.map(({ pair, contest }) => {
     if (!contest.turns) return noVerdict(pair, contest);
     const [outcome, ...judges] = contest.turns[index];
-    const isFound = view.pattern && holds(view.pattern, ...judges.flatMap((one) => one.slice(2)));
+    const isFound = view.pattern && holds(view.pattern, ...reasonsOf(contest, index));
     const open = contests.length === 1 || isFound || verdictNames(pair, contest).includes(view.verdict);
     const [a, b] = pair.map((arm) => prompt.item.turns[index].replies[prompt.set.arms.indexOf(arm)].text);
     if (a === b) return el("li", {}, `${outcomeInWords(pair, outcome)}: the replies are identical`);
@@ -55,7 +53,7 @@ function turnVerdicts(prompt, index, view) {
 
 function whyTied(outcome, judges) {
   if (outcome !== TIE) return "";
-  if (judges.some(([first, second]) => first !== second)) return ": order flip. The judge's choice changed with the order";
+  if (judges.some(([first, second]) => first !== second)) return ": order flip";
   return new Set(judges.map(([first]) => first)).size > 1 ? ": the judges disagree" : "";
 }
 
