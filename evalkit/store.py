@@ -144,7 +144,7 @@ class Store:
             result = read_result(_RESULT_TYPES[kind], record["result"])
             self._keep(record["key"], Stored(result, _stamp(line), self._lines, record["model"]))
         elif kind != "evalkit-store":
-            if not (kind == "vote" and self._has_later_vote(record)):
+            if not (kind in ("vote", "votes") and self._has_later_vote(record)):
                 self._entries[kind][record["name"]] = line, self._lines
         elif record["version"] > VERSION:
             raise InputError(f"{self.path} has format version {record['version']}. Upgrade evalkit to open it.")
@@ -152,8 +152,8 @@ class Store:
             self._version = record["version"]
 
     def _has_later_vote(self, record: dict[str, Any]) -> bool:
-        """In stores that were joined, the order of the lines says nothing about which vote was cast last."""
-        held = self.get("vote", record["name"])
+        """In stores that were joined, the order of the lines says nothing about which vote, or withdrawal, came last."""
+        held = self.get(record["type"], record["name"])
         return held is not None and held["time"] > record["value"]["time"]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from evalkit.cli import publishing, standalone, studies, writing
+from evalkit.cli import publishing, reviewing, standalone, studies, writing
 from evalkit.cli.streams import protect_streams
 from evalkit.errors import EvalkitError, Stopped
 
@@ -72,5 +72,5 @@ def main() -> None:
     """
 
 
-for command in (*studies.COMMANDS, *publishing.COMMANDS, *writing.COMMANDS, *standalone.COMMANDS):
+for command in (*studies.COMMANDS, *reviewing.COMMANDS, *publishing.COMMANDS, *writing.COMMANDS, *standalone.COMMANDS):
     main.add_command(command)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalkit.cli import options
-from evalkit.errors import InputError, Stopped
+from evalkit.errors import Stopped
 
 if TYPE_CHECKING:
     from evalkit.api import Results
@@ -147,45 +147,6 @@ def card(studies: tuple[str, ...], readme: Path, arm: str | None, gate: str | No
 
 
 @click.command()
-@click.argument("study")
-@click.argument("files", nargs=-1, type=options.PATH, metavar="[--import FILE...]")
-@click.option("--import", "importing", is_flag=True, help="Take the votes in these files, and rebuild the report.")
-@click.option("--limit", type=options.COUNT, default=300, show_default=True, help="The most pairs on the page.")
-@options.out
-def review(study: str, files: tuple[Path, ...], importing: bool, limit: int, out: Path) -> None:
-    """Blind review by a native speaker.
-
-    Writes one HTML file to send to your reviewers. It works offline and on a phone.
-    """
-    from evalkit.api import Results
-    from evalkit.cli.output import print_line
-    from evalkit.review.page import write_page
-    from evalkit.review.votes import import_votes, in_random_order
-    from evalkit.runs.folder import OutFolder, last_run
-    from evalkit.store import Store
-    from evalkit.study.load import document_or_name
-
-    if importing != bool(files):
-        raise InputError("To import votes, write: evalkit review STUDY --import FILE...")
-    folder = OutFolder(out)
-    if not importing:
-        stored = last_run(Store(folder.store), document_or_name(study))
-        chosen = in_random_order(stored.replies.values())[:limit]
-        write_page(path := folder.pages(stored.name) / "review.html", chosen)
-        log.info(f"Send this page of {len(chosen)} pairs to your reviewers, and pass the files they save to --import.")
-        print_line(str(path))
-        return
-    with Store.writable(folder.store) as store:
-        stored = last_run(store, document_or_name(study))
-        added, refusals = import_votes(files, in_random_order(stored.replies.values()), store)
-        results = Results.written(stored, folder)
-    log.info(f"New or changed votes: {added}.")
-    _finish(results, as_json=False)
-    if refusals:
-        raise InputError(" ".join(refusals))
-
-
-@click.command()
 @click.argument("reference")
 @click.argument("candidates", nargs=-1, required=True, metavar="CANDIDATE...")
 @options.lang("The language that must not be damaged.", default="en")
@@ -261,4 +222,4 @@ def gate(
         ctx.exit(4)
 
 
-COMMANDS = (init, run, compare, report, card, review, gate)
+COMMANDS = (init, run, compare, report, card, gate)

@@ -10,7 +10,8 @@ from evalkit.errors import InputError
 from evalkit.models.remote.spec import RemoteSpec, web_address
 from evalkit.models.spec import ModelSpec
 from evalkit.privacy import is_private_path, public_message, public_path
-from evalkit.review.votes import pairings, stored_votes
+from evalkit.review.pairings import pairings
+from evalkit.review.votes import stored_votes
 from evalkit.runs.record import Run
 from evalkit.runs.summary import StoredRun
 from evalkit.store import Store

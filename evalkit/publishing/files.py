@@ -10,7 +10,8 @@ import yaml
 from evalkit.disk import write_jsonl, write_text
 from evalkit.models.file.published import STORE, prompts_file, rubric_file
 from evalkit.report import layout_of
-from evalkit.review.votes import pairings, stored_votes
+from evalkit.review.pairings import pairings
+from evalkit.review.votes import stored_votes
 from evalkit.runs.folder import OutFolder
 from evalkit.runs.summary import StoredRun
 from evalkit.study.authors import WRITTEN_BY

@@ -1,12 +1,15 @@
 """What reviewers said, how far the judge agrees, and the judge's win rate corrected by their votes."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
 
 from evalkit.judge.judgements import SetJudgements
-from evalkit.review.votes import Pairing, Vote, pairings
+from evalkit.review.pairings import Pairing, main_language, pairings
+from evalkit.review.votes import CANNOT_JUDGE, Vote
 from evalkit.stats.agreement import Agreement, agreement, corrected_mean, krippendorff_alpha
 from evalkit.stats.figures import mean_of, rounded
 from evalkit.stats.intervals import Estimate
@@ -21,6 +24,8 @@ Votes = Mapping[str, Mapping[str, Vote]]
 class ReviewedPair(PairResult):
     # The judge's win rate, corrected by the votes.
     corrected: Estimate | None
+    # A language's code, if it covers only the prompts in that one. Empty for those that state none.
+    corrected_only_for: str | None
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Note:
 class ReviewFigures:
     reviewers: int
     votes: int
+    cannot_judge: int
     pairs: list[ReviewedPair]
     agreement: Agreement
     alpha: float | None
@@ -43,14 +49,23 @@ class ReviewFigures:
     notes: list[Note]
 
 
-def review_figures(sets: Sequence[SetJudgements], votes: Votes) -> dict[str, ReviewFigures]:
+def review_figures(sets: Sequence[SetJudgements], said: Votes) -> dict[str, ReviewFigures]:
     """For each set that has votes. The reviewers' tests are corrected over the whole study, apart from the judge's."""
-    if not votes:
+    if not said:
         return {}
+    votes = {
+        pair_id: deciding
+        for pair_id, by_reviewer in said.items()
+        if (deciding := {reviewer: vote for reviewer, vote in by_reviewer.items() if vote.decides})
+    }
     by_name = {judged.replies.name: judged for judged in sets}
     shown = {name: list(pairings(judged.replies)) for name, judged in by_name.items()}
     tested = compare_sets({name: _played(shown[name], judged.replies.units, votes) for name, judged in by_name.items()})
-    return {name: _set(by_name[name], shown[name], pairs, votes) for name, pairs in tested.items() if pairs}
+    return {
+        name: _set(by_name[name], shown[name], pairs, said, votes)
+        for name, pairs in tested.items()
+        if any(pairing.id in said for pairing in shown[name])
+    }
 
 
 def _outcomes(pairing: Pairing, votes: Votes) -> list[float]:
@@ -65,31 +80,37 @@ def _played(shown: list[Pairing], units: Mapping[str, str], votes: Votes) -> dic
     return {pair: by_unit(played) for pair, played in by_pair.items()}
 
 
-def _set(judged: SetJudgements, shown: list[Pairing], tested: list[PairResult], votes: Votes) -> ReviewFigures:
-    # A repeated prompt that got the same answers is the same pairing, with the same votes.
-    distinct: dict[tuple[Pair, str], Pairing] = {}
+def _set(
+    judged: SetJudgements, shown: list[Pairing], tested: list[PairResult], said: Votes, votes: Votes
+) -> ReviewFigures:
+    """`votes` is the part of what was `said` that names a winner or a tie."""
+    # People saw one pair where a prompt is repeated, or where two arms gave the same reply.
+    copies: dict[str, list[Pairing]] = defaultdict(list)
     for pairing in shown:
-        distinct.setdefault((pairing.pair, pairing.id), pairing)
-    voted = [pairing for pairing in distinct.values() if pairing.id in votes]
+        if pairing.id in said:
+            copies[pairing.id].append(pairing)
+    voted = [same[0] for pair_id, same in copies.items() if pair_id in votes]
     cast = [_outcomes(pairing, votes) for pairing in voted]
-    pairs = [
-        ReviewedPair(**vars(result), corrected=_corrected((result.a, result.b), judged, shown, votes))
-        for result in tested
-    ]
     return ReviewFigures(
-        reviewers=len({reviewer for pairing in voted for reviewer in votes[pairing.id]}),
+        reviewers=len({reviewer for pair_id in copies for reviewer in said[pair_id]}),
         votes=sum(map(len, cast)),
-        pairs=pairs,
+        cannot_judge=sum(vote.winner == CANNOT_JUDGE for pair_id in copies for vote in said[pair_id].values()),
+        pairs=[_with_correction(result, judged, shown, votes) for result in tested],
         agreement=agreement(_beside_the_judge(voted, judged, votes)),
         alpha=krippendorff_alpha(cast),
-        scores=_scores(voted, votes),
+        scores=_scores(copies, said),
         notes=[
-            Note(pairing.item, pairing.shown[0], pairing.shown[1], vote.note)
-            for pairing in voted
-            for vote in votes[pairing.id].values()
+            Note(same[0].item, " or ".join(_arms(same, "A")), " or ".join(_arms(same, "B")), vote.note)
+            for pair_id, same in copies.items()
+            for vote in said[pair_id].values()
             if vote.note.strip()
         ],
     )
+
+
+def _arms(same: Sequence[Pairing], side: str) -> list[str]:
+    """Every arm that gave the answer on this side."""
+    return list(dict.fromkeys(pairing.shown["AB".index(side)] for pairing in same))
 
 
 def _judges_outcome(pairing: Pairing, judged: SetJudgements) -> float | None:
@@ -105,15 +126,42 @@ def _beside_the_judge(shown: Sequence[Pairing], judged: SetJudgements, votes: Vo
     ]
 
 
-def _corrected(pair: Pair, judged: SetJudgements, shown: Sequence[Pairing], votes: Votes) -> Estimate | None:
+def _with_correction(result: PairResult, judged: SetJudgements, shown: Sequence[Pairing], votes: Votes) -> ReviewedPair:
+    pair = result.a, result.b
     of_pair = [pairing for pairing in shown if pairing.pair == pair]
-    distinct = list({pairing.id: pairing for pairing in of_pair}.values())
+    lang = _only_language_sampled(of_pair, votes)
+    items = {
+        item_id
+        for item_id, item in judged.replies.items.items()
+        if lang in (None, main_language(turn.lang for turn in item.turns))
+    }
+    corrected = _corrected(pair, items, judged, of_pair, votes)
+    return ReviewedPair(**vars(result), corrected=corrected, corrected_only_for=lang if corrected else None)
+
+
+def _only_language_sampled(of_pair: Sequence[Pairing], votes: Votes) -> str | None:
+    """Reviewers choose their languages. If the votes are too uneven to be a sample of all, the most voted one."""
+    everything = Counter(pairing.lang for pairing in of_pair)
+    sample = Counter(pairing.lang for pairing in of_pair if pairing.id in votes)
+    n, total = sample.total(), everything.total()
+    for lang, count in everything.items():
+        share = count / total
+        by_chance = 1 + 3 * math.sqrt(n * share * (1 - share) * (1 - n / total))
+        if abs(sample[lang] - n * share) > by_chance:
+            return sample.most_common(1)[0][0]
+    return None
+
+
+def _corrected(
+    pair: Pair, items: set[str], judged: SetJudgements, of_pair: Sequence[Pairing], votes: Votes
+) -> Estimate | None:
+    distinct = list({pairing.id: pairing for pairing in of_pair if pairing.item in items}.values())
     outcomes = [outcome for pairing in distinct if (outcome := _judges_outcome(pairing, judged)) is not None]
     if (estimate := corrected_mean(outcomes, _beside_the_judge(distinct, judged, votes))) is None:
         return None
     # Identical answers are not shown to people: they are ties, with no doubt about it.
-    differing = {pairing.item for pairing in of_pair}
-    identical = sum(c.outcome is not None and item not in differing for item, c in judged.contests[pair].items())
+    undisputed = items - {pairing.item for pairing in of_pair}
+    identical = sum(c.outcome is not None and item in undisputed for item, c in judged.contests[pair].items())
     share, found = len(outcomes) / (len(outcomes) + identical), rounded(estimate)
     mean, low, high = (
         None if part is None else TIE + share * (part - TIE) for part in (found.mean, found.low, found.high)
@@ -121,13 +169,13 @@ def _corrected(pair: Pair, judged: SetJudgements, shown: Sequence[Pairing], vote
     return Estimate(mean, low, high, found.n)
 
 
-def _scores(voted: Sequence[Pairing], votes: Votes) -> dict[str, dict[str, Estimate]]:
+def _scores(copies: Mapping[str, Sequence[Pairing]], said: Votes) -> dict[str, dict[str, Estimate]]:
     given: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for pairing in voted:
-        for vote in votes[pairing.id].values():
+    for pair_id, same in copies.items():
+        for vote in said[pair_id].values():
             for side, scores in vote.scores.items():
-                for criterion, score in scores.items():
-                    given[pairing.shown["AB".index(side)], criterion][pairing.item].append(score)
+                for arm, (criterion, score) in product(_arms(same, side), scores.items()):
+                    given[arm, criterion][same[0].item].append(score)
     figures: dict[str, dict[str, Estimate]] = defaultdict(dict)
     for (arm, criterion), by_item in sorted(given.items()):
         figures[arm][criterion] = mean_of(map(fmean, by_item.values()), 1, 5)

@@ -1,118 +1,112 @@
-"""Pairs for people to judge blind, and their votes. A vote belongs to the replies' content, not to any arm's name."""
+"""People's votes, and which of them count. A vote belongs to the replies' content, not to any arm's name."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import BeforeValidator, Field, StringConstraints
 
-from evalkit.disk import read_text
-from evalkit.errors import InputError, some
 from evalkit.frozen import Frozen
-from evalkit.judge.blinding import empty_case, masked
-from evalkit.judge.cases import Case
-from evalkit.judge.masking import Mask
-from evalkit.readers.rows import parse_json
-from evalkit.readers.yaml_file import Document
-from evalkit.replies.record import SetReplies
+from evalkit.review.pairings import Pairing
 from evalkit.stats.pairs import LOSS, TIE, WIN
 from evalkit.store import Store
-from evalkit.study.load import validate
-from evalkit.text import digest, encodable, fold
+from evalkit.text import encodable, fold
 
-VOTES_FORMAT = "evalkit-votes-1"
-_FOR_FIRST_SHOWN = {"A": WIN, "B": LOSS, "tie": TIE}
+CANNOT_JUDGE = "cannot_judge"
+_FOR_FIRST_SHOWN: dict[str | None, float] = {"A": WIN, "B": LOSS, "tie": TIE}
+# The page's clock counts milliseconds since 1970. A smaller number was written by hand.
+_EARLIEST_CLICK = 10**12
 
-
-@dataclass(frozen=True)
-class Pairing:
-    id: str
-    set: str
-    item: str
-    # The study's pair, and the same two arms in the order of the case's sides.
-    pair: tuple[str, str]
-    shown: tuple[str, ...]
-    case: Case
+_Encodable = BeforeValidator(lambda value: encodable(value) if isinstance(value, str) else value)
+Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), _Encodable]
+_Scores = dict[Literal["A", "B"], dict[str, Annotated[int, Field(ge=1, le=5)]]]
 
 
 class Vote(Frozen):
+    """All that one reviewer said of one pair."""
+
     pair: str
     # The set and the prompt's id, to name a vote that is refused.
     prompt: str = ""
-    winner: Literal["A", "B", "tie"]
-    scores: dict[Literal["A", "B"], dict[str, Annotated[int, Field(ge=1, le=5)]]] = {}
-    note: str = ""
+    # None for scores or a note alone, and for a vote that was undone.
+    winner: Literal["A", "B", "tie", "cannot_judge"] | None
+    scores: _Scores = {}
+    note: Annotated[str, _Encodable] = ""
     # When it was cast, so that an older file cannot undo a newer one.
     time: int = Field(0, ge=0, lt=2**63)
+
+    @property
+    def decides(self) -> bool:
+        return self.winner in _FOR_FIRST_SHOWN
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.winner or self.note.strip() or any(self.scores.values()))
 
     def outcome(self, pairing: Pairing) -> float:
         first = _FOR_FIRST_SHOWN[self.winner]
         return first if pairing.shown == pairing.pair else 1 - first
 
 
-class _VoteFile(Frozen):
-    format: Literal["evalkit-votes-1"]
-    reviewer: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+class ImportedFile(Frozen):
+    """Files are stored whole, so that withdrawing one leaves what the others said."""
+
+    reviewer: Reviewer
     votes: list[Vote]
+    withdrawn: bool = False
+    # When it was imported or withdrawn.
+    time: int = 0
 
 
-def pairings(replies: SetReplies) -> Iterator[Pairing]:
-    """Every pair of finished, differing answers. Which side is shown first follows from a hash of both."""
-    mask = Mask(replies.study.spec.mask)
-    for item_id, item in replies.items.items():
-        case = empty_case(replies.study, replies.name, item)
-        finished = {arm: by_item[item_id] for arm, by_item in replies.transcripts.items() if by_item[item_id].complete}
-        sides = {arm: masked(transcript, mask) for arm, transcript in finished.items()}
-        # From the raw text, so that a change to the mask loses no vote.
-        raw = {arm: [reply.text for reply in transcript.replies] for arm, transcript in finished.items()}
-        asked = [turn.message for turn in item.turns]
-        for a, b in replies.pairs:
-            if a not in finished or b not in finished:
-                continue
-            name, shown = min((digest(asked, [raw[arm] for arm in order]), order) for order in ((a, b), (b, a)))
-            filled = replace(case, sides=tuple(sides[arm] for arm in shown))
-            if filled.differing_turns:
-                yield Pairing(name, replies.name, item_id, (a, b), shown, filled)
-
-
-def in_random_order(sets: Iterable[SetReplies]) -> list[Pairing]:
-    """The same order for everyone, so that any first part is a random sample on which reviewers overlap."""
-    distinct = {pairing.id: pairing for replies in sets for pairing in pairings(replies)}
-    return sorted(distinct.values(), key=lambda pairing: digest("order", pairing.id))
-
-
-def import_votes(files: Sequence[Path], current: Iterable[Pairing], store: Store) -> tuple[int, list[str]]:
-    """Store the votes on replies that still stand. Gives how many are new, and a message for each file's refusals."""
-    known = {pairing.id for pairing in current}
-    read = [(path, _read_votes(path)) for path in files]
-    added, refusals = 0, []
-    for path, file in read:
-        reviewer = encodable(file.reviewer)
-        for vote in (vote for vote in file.votes if vote.pair in known):
-            name = digest(fold(reviewer), vote.pair)
-            entry = vote.model_dump() | {"reviewer": reviewer, "note": encodable(vote.note)}
-            stored = store.get("vote", name)
-            if stored is None or (stored != entry and stored["time"] <= vote.time):
-                store.put("vote", name, entry)
-                added += 1
-        if stale := [vote.prompt or vote.pair for vote in file.votes if vote.pair not in known]:
-            refusals.append(f"{path}: the replies to {some(stale, 30)} have changed, so these votes were refused.")
-    return added, refusals
-
-
-def _read_votes(path: Path) -> _VoteFile:
-    data = parse_json(read_text(path), path)
-    if not isinstance(data, dict) or data.get("format") != VOTES_FORMAT:
-        raise InputError(f"{path} is not a file of votes. Use the one that the review page's Save button makes.")
-    return validate(_VoteFile.model_validate, Document(path, data, {}))
+def clicks(votes: Sequence[Vote]) -> set[tuple[str, int]]:
+    """The pair and the millisecond of each vote made on the page. No two people share one."""
+    times = Counter(vote.time for vote in votes)
+    return {(vote.pair, vote.time) for vote in votes if vote.time >= _EARLIEST_CLICK and times[vote.time] == 1}
 
 
 def stored_votes(store: Store) -> dict[str, dict[str, Vote]]:
-    """By pairing and reviewer."""
+    """Each reviewer's latest word, by pairing and reviewer."""
+    files = standing_files(store)
+    person = people(files)
+    latest: dict[tuple[str, str], Vote] = {}
+    for file in files:
+        for vote in file.votes:
+            key = vote.pair, person[fold(file.reviewer)]
+            if key not in latest or latest[key].time <= vote.time:
+                latest[key] = vote
     votes: dict[str, dict[str, Vote]] = {}
-    entry: dict[str, Any]
-    for _, entry in sorted(store.entries("vote").items()):
-        reviewer = fold(entry.pop("reviewer"))
-        votes.setdefault(entry["pair"], {})[reviewer] = Vote(**entry)
+    for (pair, reviewer), vote in sorted(latest.items()):
+        if not vote.is_empty:
+            votes.setdefault(pair, {})[reviewer] = vote
     return votes
+
+
+def standing_files(store: Store) -> list[ImportedFile]:
+    """Those that are not withdrawn, in the order of their import."""
+    files = sorted((ImportedFile(**entry) for entry in store.entries("votes").values()), key=lambda file: file.time)
+    withdrawn = [file for file in files if file.withdrawn]
+    return [*_single_votes(store, withdrawn), *(file for file in files if not file.withdrawn)]
+
+
+def _single_votes(store: Store, withdrawn: Sequence[ImportedFile]) -> Iterator[ImportedFile]:
+    """Earlier releases, and published folders, have a line for each vote."""
+    gone = {(fold(file.reviewer), vote.pair, vote.time, vote.winner) for file in withdrawn for vote in file.votes}
+    by_reviewer = defaultdict(list)
+    for entry in store.entries("vote").values():
+        reviewer = entry.pop("reviewer")
+        vote = Vote(**entry)
+        if (fold(reviewer), vote.pair, vote.time, vote.winner) not in gone:
+            by_reviewer[reviewer].append(vote)
+    return (ImportedFile(reviewer=reviewer, votes=votes) for reviewer, votes in by_reviewer.items())
+
+
+def people(files: Iterable[ImportedFile]) -> dict[str, str]:
+    """For each folded name, the one that it counts as. Files that share a click are one person's, renamed."""
+    person: dict[str, str] = {}
+    clicked_by: dict[tuple[str, int], str] = {}
+    for file in files:
+        name = fold(file.reviewer)
+        person.setdefault(name, name)
+        same = {person[name], *(person[clicked_by.setdefault(click, name)] for click in clicks(file.votes))}
+        person = {known: name if counted_as in same else counted_as for known, counted_as in person.items()}
+    return person

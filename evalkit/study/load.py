@@ -21,6 +21,7 @@ from evalkit.readers.yaml_file import Document, Location, read_yaml
 from evalkit.study import authors, builtin
 from evalkit.study.hub import is_on_hub, read_hub_prompts
 from evalkit.study.prompts import balanced, read_prompts, without_kinds
+from evalkit.study.review_words import ReviewWords
 from evalkit.study.rubric import Criterion, Rubric
 from evalkit.study.spec import AUTO, Pairs, PromptSet, SetSpec, Settings, Study, StudySpec, Suites
 from evalkit.text import digest
@@ -51,6 +52,10 @@ def _spec(document: Document) -> StudySpec:
     return validate(
         StudySpec.model_validate, replace(document, data={"name": study_name(document)} | _stated(document.data))
     )
+
+
+def review_words(document: Document) -> dict[str, ReviewWords]:
+    return _spec(document).review_words
 
 
 def changes(document: Document, recorded: Study, locations: str) -> list[str]:
@@ -230,6 +235,8 @@ def _unknown_key(location: Location) -> str:
             known = ALL_OPTIONS
         case ("suites",):
             known = list(Suites.model_fields)
+        case ("review_words", _):
+            known = list(ReviewWords.model_fields)
         case ("criteria", _):
             known = list(Criterion.model_fields)
         case _:

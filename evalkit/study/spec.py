@@ -12,6 +12,7 @@ from evalkit.language.codes import language_code
 from evalkit.models.registry import AnyModel
 from evalkit.privacy import is_private_path, is_private_url, public_path
 from evalkit.study.prompts import Item
+from evalkit.study.review_words import ReviewWords
 from evalkit.study.rubric import Rubric
 
 
@@ -102,6 +103,8 @@ class StudySpec(Frozen):
     batch_size: int | None = Field(None, ge=1, le=256)
     skip_unfit_judge: bool = False
     scores: bool = True
+    # No part of a run's record, so that translating the review page does not change the study.
+    review_words: dict[Lang, ReviewWords] = Field({}, exclude=True)
 
     def public(self) -> Self:
         """As a run records it: without the machine's paths, or what an address may hide."""
