@@ -152,7 +152,7 @@ class Store:
             self._version = record["version"]
 
     def _has_later_vote(self, record: dict[str, Any]) -> bool:
-        """In stores that were joined, the order of the lines says nothing about which vote, or withdrawal, came last."""
+        """In stores that were joined, the order of the lines does not say which vote, or withdrawal, came last."""
         held = self.get(record["type"], record["name"])
         return held is not None and held["time"] > record["value"]["time"]
 

@@ -5,7 +5,9 @@ const browserLanguages = navigator.languages.map((tag) => tag.split("-")[0]);
 let translation = browserLanguages.map((lang) => fromStudy.find((one) => one.lang === lang)).find(Boolean) ?? data.translations[0];
 
 function say(key, values) {
-  return translation.words[key].replace(/\{(\w+)\}/g, (_, blank) => values[blank]);
+  const text = translation.words[key].replace(/\{(\w+)\}/g, (_, blank) => values[blank]);
+  // English that is left on a right-to-left page keeps its own direction.
+  return document.dir === "rtl" && !translation.supplied.includes(key) ? `\u2066${text}\u2069` : text;
 }
 
 function translatePage() {

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests import scripted
 from tests.conftest import cli, read, write
 from tests.pages import SCRIPT, hostile_study
 from tests.review.reviewing import (
@@ -217,6 +218,23 @@ def test_notes_and_scores_are_kept_on_the_pair_meant(server, page):
     assert sorted(score["mean"] for arm in found["scores"].values() for score in arm.values()) == [2, 4]
 
 
+def test_a_file_from_the_page_has_true_counts_and_all_its_notes_and_can_be_withdrawn(server, page):
+    server.arm = lambda model, messages: scripted.arm(model.replace("twin", "poor"), messages)
+    run_study(server, arms=("m-good", "m-poor", "m-twin"), count=22)
+    start(page)
+    for number in range(22):
+        page.keyboard.press("a")
+        page.press("summary", "Enter")
+        page.fill("#note", f"Remark {number}.")
+        page.press("#next", "Enter")
+    save(page)
+    assert "22 votes from 1 reviewer." in take("votes.json")
+    report = read("reports/study.md")
+    assert "1 reviewer cast 22 blind votes" in report and all(report.count(f"Remark {n}.") == 1 for n in range(22))
+    take("votes.json", how="--withdraw")
+    assert people() is None
+
+
 def test_without_scripts_it_says_what_to_do(server, browser):
     run_study(server, review_words={"cy": {"no_scripts": "Agorwch y ffeil mewn porwr."}})
     with browser.new_context(viewport={"width": 390, "height": 800}, java_script_enabled=False) as context:
@@ -291,6 +309,7 @@ def test_the_study_supplies_the_words_after_its_run(server, page):
     page.select_option("#translation", "cy")
     assert (page.inner_text("#confirm"), page.evaluate("document.dir")) == ("Dechrau", "ltr")
     page.select_option("#translation", "ar")
+    assert page.inner_text("h2") == "\u2066Who is reviewing?\u2069"
     give_name(page, "Ann")
     page.click("#go")
     assert (page.inner_text("#pair h3"), page.evaluate("document.dir")) == ("الإجابة A", "rtl")
