@@ -58,11 +58,15 @@ def unknown_words(figures: ReplyFigures) -> Table:
     return Table(["Arm", "Language", "Unknown words", "n", "Commonest"], rows)
 
 
+def fragment(set_name: str, item_id: str, turn: int) -> str:
+    """What opens a turn on the replies page."""
+    return urlencode({"set": set_name, "id": item_id, "turn": turn})
+
+
 def linked_place(replies: SetReplies, item_id: str, index: int, page: Verbatim | None) -> Verbatim:
     """A turn's name, as a link to it on the replies page."""
     name = markdown_text(replies.place(item_id, index))
-    fragment = urlencode({"set": replies.name, "id": item_id, "turn": index + 1})
-    return Verbatim(f"[{name}]({page.source}#{fragment})" if page else name)
+    return Verbatim(f"[{name}]({page.source}#{fragment(replies.name, item_id, index + 1)})" if page else name)
 
 
 def flagged_examples(replies: SetReplies, reasons: Reasons, page: Verbatim | None) -> Table:

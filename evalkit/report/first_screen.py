@@ -3,11 +3,10 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
-from urllib.parse import urlencode
 
 from evalkit.language.codes import language_name
 from evalkit.render.markdown import Table, Verbatim, section
-from evalkit.replies.section import FAULTS_IN_WORDS
+from evalkit.replies.section import FAULTS_IN_WORDS, fragment
 from evalkit.runs.standouts import JUDGED_WORSE, WRONG_FACT, Standout
 from evalkit.text import printable
 
@@ -76,5 +75,5 @@ def remark(found: Standout) -> Remark:
     return Remark(
         f"{where}, {worse.arm} is worse than {better.arm}: {what}.",
         f"Asked “{example.prompt}”, it wrote “{example.reply}”",
-        urlencode({"set": found.set, "id": example.id, "turn": example.turn}),
+        fragment(found.set, example.id, example.turn),
     )

@@ -145,6 +145,7 @@ def test_the_plot_names_its_study_its_texts_and_every_file():
 
 
 def test_no_text_in_the_plot_overlaps_or_is_cut_off(page):
+    page.set_viewport_size({"width": 800, "height": 800})
     page.set_content(drift_plot(EIGHT, LONG))
     boxes = page.evaluate("[...document.querySelectorAll('text')].map(t => t.getBBox()).map(b => [b.x, b.y, b.width])")
     assert all(0 < x < x + width < 760 for x, _, width in boxes)
