@@ -3,19 +3,18 @@ name: demo
 arms:
   tuned: hf:HuggingFaceTB/SmolLM2-135M-Instruct
   base: {model: "hf:HuggingFaceTB/SmolLM2-135M", template: alpaca}
-judge: {model: "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", dtype: bfloat16}
+# So small a judge is likely to fail its exam, and then the references decide. SmolLM3-3B passes, but takes far longer.
+judge: hf:HuggingFaceTB/SmolLM2-360M-Instruct
 skip_unfit_judge: true
 scores: false
-# The judge's cache grows with this.
-batch_size: 3
 sets:
   single:
     prompts: en/single
     lang: en
     only_lang: true
-    limit: 12
-    settings: {max_tokens: 48}
+    limit: 40
+    settings: {max_tokens: 160}
   chat:
     prompts: en/chat
     limit: 1
-    settings: {temperature: 0.3, top_p: 0.9, min_p: 0.05, repeat_penalty: 1.05, seed: 1, max_tokens: 16}
+    settings: {temperature: 0.3, top_p: 0.9, min_p: 0.05, repeat_penalty: 1.05, seed: 1, max_tokens: 32}

@@ -41,11 +41,14 @@ class Answer:
         self.main, *self.others = sorted(told.values(), key=lambda found: self._is_minor(found[0])) or [[]]
 
     def _is_minor(self, found: Finding) -> tuple[bool, bool]:
-        return self._is_english_check(found), found.pair.descriptive
+        return found.pair.descriptive, self._is_english_check(found)
 
     def _is_english_check(self, found: Finding) -> bool:
-        """A set in English, beside others that are not."""
-        return self.run.is_english(found.set) and not all(map(self.run.is_english, self.summary.sets))
+        """A set in English, in a study that is about another language."""
+        return self.run.is_english(found.set) and not all(map(self._is_mostly_english, self.summary.sets))
+
+    def _is_mostly_english(self, set_name: str) -> bool:
+        return fmean(turn.lang == "en" for item in self.run.study.sets[set_name].items for turn in item.turns) > 0.5
 
     def _strongest(self) -> str:
         if not self.findings:
@@ -120,7 +123,7 @@ class Answer:
         said = [f"The judge failed its exam{self._exam(False)}, so its opinion there is left out."] if failed else []
         told = [*self.main, *(found for other in self.others for found in other if found.state == "proven")]
         if grounds := list({found.basis: self._ground(found) for found in reversed(told)}.values())[::-1]:
-            said.append(f"This rests on {listed(grounds)}.")
+            said.append(f"This rests on {', and on '.join(grounds)}.")
         if self.main:
             said += self._second_opinions(self.main[0])
         if said:
@@ -131,7 +134,7 @@ class Answer:
             return "an AI judge that could not be tested enough to vouch for it"
         return {
             "people": "people's blind votes",
-            "judge": f"an AI judge that passed its exam{self._exam(True)}, a test on planted bad answers",
+            "judge": f"an AI judge that passed its exam{self._exam(True)} (a test on planted bad answers)",
             "references": f"how much wording the replies share with {found.references}, which cannot see meaning",
             "flags": "counts of broken replies alone, which cannot say who writes better",
         }[found.basis]

@@ -133,3 +133,12 @@ def test_studies_share_a_card_under_the_authors_heading(server):
     assert "up to date" in cli("card", "first", "second", "README.md").stderr
     cli("card", "second", "README.md", "--only")
     assert "first" not in read("README.md")
+
+
+def test_a_set_that_is_too_small_to_tell_does_not_lead_the_answer(server):
+    sets = {
+        "chat": {"prompts": "en/chat", "limit": 1},
+        "single": {"prompts": "en/single", "lang": "en", "only_lang": True, "limit": 12},
+    }
+    verdict = evalkit.run(served_study(server, sets=sets) | {"name": "s"}).verdict
+    assert verdict[0].startswith("On single, m-good is better") and "In English" not in " ".join(verdict)
