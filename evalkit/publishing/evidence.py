@@ -26,7 +26,7 @@ def write_evidence(stored: StoredRun, path: Path) -> None:
     """As a new store. The same run and votes always give the same bytes."""
     _check_publishable(stored)
     with path.open("xb", buffering=0) as file:
-        store = Store(path, file)
+        store = Store(path, file, index=False)
         used = {}
         # Each line is written anew, because one of version 1 may hold what reading it leaves out.
         for key, found in sorted(stored.store.stamped(stored.run.used).items()):
@@ -112,7 +112,7 @@ def _public_run(run: Run) -> Run:
 
 def _anonymous_votes(stored: StoredRun) -> list[dict[str, Any]]:
     """Reviewers gave their names to the author, not to the world. When they voted is left out too."""
-    votes = stored_votes(stored.store)
+    votes = stored_votes(stored.store, stored.replies.values())
     shown = [pairing for replies in stored.replies.values() for pairing in pairings(replies)] if votes else []
     # A vote names the set in which it was cast, which may be another study's.
     places = {pairing.id: f"{pairing.set}/{pairing.item}" for pairing in shown if pairing.id in votes}

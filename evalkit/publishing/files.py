@@ -73,7 +73,7 @@ def prompt_row(item: Item, prompts: PromptSet) -> Any:
 
 
 def _vote_rows(stored: StoredRun) -> Iterator[dict[str, object]]:
-    votes = stored_votes(stored.store)
+    votes = stored_votes(stored.store, stored.replies.values())
     for replies in stored.replies.values() if votes else ():
         for pairing in pairings(replies):
             arms = dict(zip("AB", pairing.shown, strict=True))

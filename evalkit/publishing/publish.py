@@ -20,7 +20,7 @@ def publish_run(stored: StoredRun, folder: Path) -> None:
         draft = Path(temporary)
         write_evidence(stored, draft / STORE)
         # From the new store alone, just as `verify` will.
-        store = Store(draft / STORE)
+        store = Store(draft / STORE, index=False)
         write_derived(StoredRun(Run.load(store, stored.name), store), draft)
         hashes = {path.name: file_hash(path) for path in sorted(draft.iterdir())}
         _update(folder, draft, Manifest(evalkit=version("blind-evalkit"), study=stored.name, sha256=hashes))

@@ -73,7 +73,7 @@ def verify_folder(folder: Path) -> Verification:
     trusted: list[str] = []
     if (folder / STORE).is_file():
         try:
-            store = Store(folder / STORE, warn=False)
+            store = Store(folder / STORE, warn=False, index=False)
             (name,) = store.names("run")
             run = Run.load(store, name)
             found += _changed_lines(run, store)

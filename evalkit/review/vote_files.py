@@ -95,9 +95,9 @@ def was_imported(file: VoteFile, store: Store) -> bool:
     return any(single and single["time"] == vote.time for single, vote in zip(singles, file.votes, strict=True))
 
 
-def renamings(store: Store) -> Iterator[str]:
+def renamings(store: Store, pairs: Collection[str] | None = None) -> Iterator[str]:
     """A sentence for each person whose files have several names."""
-    files = standing_files(store)
+    files = standing_files(store, pairs)
     person = people(files)
     for one in dict.fromkeys(person.values()):
         names = {fold(file.reviewer): file.reviewer for file in files if person[fold(file.reviewer)] == one}

@@ -1,13 +1,14 @@
 """People's votes, and which of them count. A vote belongs to the replies' content, not to any arm's name."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, Literal
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from evalkit.frozen import Frozen
-from evalkit.review.pairings import Pairing
+from evalkit.replies.record import SetReplies
+from evalkit.review.pairings import Pairing, pairings
 from evalkit.stats.pairs import LOSS, TIE, WIN
 from evalkit.store import Store
 from evalkit.text import encodable, fold
@@ -64,9 +65,11 @@ def clicks(votes: Sequence[Vote]) -> set[tuple[str, int]]:
     return {(vote.pair, vote.time) for vote in votes if vote.time >= _EARLIEST_CLICK and times[vote.time] == 1}
 
 
-def stored_votes(store: Store) -> dict[str, dict[str, Vote]]:
-    """Each reviewer's latest word, by pairing and reviewer."""
-    files = standing_files(store)
+def stored_votes(store: Store, sets: Iterable[SetReplies] | None = None) -> dict[str, dict[str, Vote]]:
+    """Each reviewer's latest word, by pairing and reviewer. With `sets`, only files that vote on those are read."""
+    if not store.has_votes():
+        return {}
+    files = standing_files(store, None if sets is None else [one.id for replies in sets for one in pairings(replies)])
     person = people(files)
     latest: dict[tuple[str, str], Vote] = {}
     for file in files:
@@ -81,18 +84,21 @@ def stored_votes(store: Store) -> dict[str, dict[str, Vote]]:
     return votes
 
 
-def standing_files(store: Store) -> list[ImportedFile]:
+def standing_files(store: Store, pairs: Collection[str] | None = None) -> list[ImportedFile]:
     """Those that are not withdrawn, in the order of their import."""
-    files = sorted((ImportedFile(**entry) for entry in store.entries("votes").values()), key=lambda file: file.time)
+    whole, single = (
+        store.entries(kind).values() if pairs is None else store.votes_on(kind, pairs) for kind in ("votes", "vote")
+    )
+    files = sorted((ImportedFile(**entry) for entry in whole), key=lambda file: file.time)
     withdrawn = [file for file in files if file.withdrawn]
-    return [*_single_votes(store, withdrawn), *(file for file in files if not file.withdrawn)]
+    return [*_single_votes(single, withdrawn), *(file for file in files if not file.withdrawn)]
 
 
-def _single_votes(store: Store, withdrawn: Sequence[ImportedFile]) -> Iterator[ImportedFile]:
+def _single_votes(entries: Iterable[dict[str, Any]], withdrawn: Sequence[ImportedFile]) -> Iterator[ImportedFile]:
     """Earlier releases, and published folders, have a line for each vote."""
     gone = {(fold(file.reviewer), vote.pair, vote.time, vote.winner) for file in withdrawn for vote in file.votes}
     by_reviewer = defaultdict(list)
-    for entry in store.entries("vote").values():
+    for entry in entries:
         reviewer = entry.pop("reviewer")
         vote = Vote(**entry)
         if (fold(reviewer), vote.pair, vote.time, vote.winner) not in gone:

@@ -62,10 +62,9 @@ class _Feed(Feed):
         super().__init__(model.id)
         self.model, self.store, self.budget = model, store, budget
         self.held: dict[str, float] = {}
-        batches = store.entries("batch").items()
-        self.batches = {name: batch["keys"] for name, batch in batches if batch["model"] == model.id}
+        self.batches = store.open_batches(model.id)
         # What an open batch was sent without. Direct calls learn it again at once, so a server's upgrade is noticed.
-        if isinstance(model.backend, Remote) and (model.backend.spec.batch or any(self.batches.values())):
+        if isinstance(model.backend, Remote) and (model.backend.spec.batch or self.batches):
             model.backend.rejected.update(store.get("rejected", model.id) or ())
 
     def take(self) -> Call | None:

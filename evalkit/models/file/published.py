@@ -90,7 +90,7 @@ class PublishedRun:
         self.folder = folder
         if not (folder / MANIFEST).is_file():
             raise InputError(f"{folder} is a folder, but none that 'evalkit publish' wrote. Name a file of replies.")
-        store = Store(folder / STORE, warn=False)
+        store = Store(folder / STORE, warn=False, index=False)
         try:
             ((self.name, record),) = store.entries("run").items()
             spec = record["study"]["spec"]
