@@ -17,7 +17,7 @@ COMMANDS = {
     "run": ("run", "small.yaml"),
     "--dry-run": ("run", "small.yaml", "--dry-run"),
     "report": ("report", "small"),
-    "card": ("card", "small"),
+    "card": ("card", "small", "README.md"),
     "review": ("review", "small"),
     "publish": ("publish", "small", "eval"),
 }

@@ -92,7 +92,8 @@ class Index:
         if not numbers:
             return {}
         ends, lines = self.ends, {}
-        with reading(self.path), self.path.open("rb") as file:
+        # A buffer only slows the reading of one line.
+        with reading(self.path), self.path.open("rb", buffering=-1 if len(numbers) > 1 else 0) as file:
             for number in numbers:
                 file.seek(start := ends[number - 1])
                 raw = file.read(ends[number] - start)
@@ -115,13 +116,13 @@ class Index:
             arrays = array("Q", [0]) * lines, array("I", [0]) * lines, array("Q", [0]) * slots
             for part in arrays:
                 file.readinto(part)
-            if checksum == _checksum([head, *map(memoryview, arrays)]):
+            if checksum == _checksum([head, *(memoryview(part) for part in arrays)]):
                 self.facts, (self.ends, self._checks, self._slots) = Facts(**facts), arrays
 
     def _save(self) -> None:
         head = orjson.dumps([self._written_by(), len(self.ends), len(self._slots), self.facts]) + b"\n"
         parts = [self.ends, self._checks, self._slots]
-        checksum = _checksum([head, *map(memoryview, parts)])
+        checksum = _checksum([head, *(memoryview(part) for part in parts)])
         # In a folder that is read-only or full, the next command scans the store again.
         with suppress(Stopped):
             write_file(self._saved, chain([b"%d\n" % checksum, head], map(bytes, parts)))
