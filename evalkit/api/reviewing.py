@@ -13,6 +13,7 @@ from evalkit.review.page import write_page
 from evalkit.review.pairings import in_random_order
 from evalkit.review.votes import stored_votes
 from evalkit.runs.folder import OutFolder, last_run
+from evalkit.runs.summary import StoredRun
 from evalkit.store import Store
 from evalkit.study.load import StudyLike, document_or_name, review_words
 
@@ -41,9 +42,9 @@ def import_votes(study: StudyLike, paths: Sequence[Path], out: PathLike = ".") -
             log.info(f"{path}: {vote_files.import_file(file, current, store)}")
             if stale := vote_files.refused(file, current):
                 refusals.append(f"{path}: the replies to {some(stale, 30)} have changed, so these votes were refused.")
-        for sentence in vote_files.renamings(store):
+        for sentence in vote_files.renamings(store, current):
             log.warning(sentence)
-        _log_total(current, store)
+        _log_total(current, stored)
         return Results.written(stored, folder), refusals
 
 
@@ -58,11 +59,12 @@ def withdraw_votes(study: StudyLike, paths: Sequence[Path], out: PathLike = ".")
         for path, file in files.items():
             vote_files.withdraw_file(file, store)
             log.info(f"{path} is withdrawn. Any other files by {file.reviewer} still count.")
-        _log_total({pairing.id for pairing in in_random_order(stored.replies.values())}, store)
+        _log_total({pairing.id for pairing in in_random_order(stored.replies.values())}, stored)
         return Results.written(stored, folder)
 
 
-def _log_total(current: set[str], store: Store) -> None:
-    said = [entry for pair, by_name in stored_votes(store).items() if pair in current for entry in by_name.items()]
+def _log_total(current: set[str], stored: StoredRun) -> None:
+    by_pair = stored_votes(stored.store, stored.replies.values())
+    said = [entry for pair, by_name in by_pair.items() if pair in current for entry in by_name.items()]
     votes, reviewers = sum(vote.decides for _, vote in said), len({reviewer for reviewer, _ in said})
     log.info(f"The study now has {plural(votes, 'vote')} from {plural(reviewers, 'reviewer')}.")

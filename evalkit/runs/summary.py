@@ -101,7 +101,8 @@ class StoredRun:
     def summary(self) -> Summary:
         run, spec, sets = self.run, self.run.study.spec, list(self.judgements.values())
         judge = standing(spec.judge if run.judges else (), self.controls, sets)
-        judged, reviews = judged_figures(sets, judge.exam.languages), review_figures(sets, stored_votes(self.store))
+        votes = stored_votes(self.store, self.replies.values())
+        judged, reviews = judged_figures(sets, judge.exam.languages), review_figures(sets, votes)
         problems = [*run.problems, *self._problems()]
         gate = None
         if run.gate:
