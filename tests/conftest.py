@@ -15,7 +15,7 @@ from evalkit.cli import main
 from evalkit.models.remote import backend as remote
 from evalkit.models.remote import batches
 from evalkit.study import keyless
-from evalkit.study.draft import HOSTED_JUDGES
+from evalkit.study.default_judge import HOSTED_JUDGES
 from tests import tiny
 from tests.loopback import KEY, Refusal, Server
 

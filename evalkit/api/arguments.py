@@ -8,9 +8,9 @@ from typing import Any
 from evalkit.errors import InputError
 from evalkit.language.codes import language_code
 from evalkit.readers.lists import as_file
-from evalkit.study.draft import Written
 from evalkit.study.load import on_command_line
 from evalkit.study.spec import Study
+from evalkit.study.written_models import Written
 
 PathLike = str | os.PathLike[str]
 # A path, or the rows themselves: a list, a Hugging Face dataset or a DataFrame.

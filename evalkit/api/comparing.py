@@ -12,7 +12,7 @@ from evalkit.errors import InputError, require
 from evalkit.models import memory, registry
 from evalkit.models.live import LiveSpec
 from evalkit.readers.rows import columns_said_once
-from evalkit.study import draft
+from evalkit.study import draft, written_models
 from evalkit.study.load import on_command_line, validate
 
 
@@ -65,12 +65,12 @@ def compare(
         return run_loaded(study, drafted.document, out, max_cost, ray)
 
 
-def _written(arm: str, given: Any) -> draft.Written:
+def _written(arm: str, given: Any) -> written_models.Written:
     """As in a study, a dict gives a model its options."""
     options = dict(given) if isinstance(given, Mapping) else {"model": given}
     model = options.get("model")
     if isinstance(model, str):
-        return draft.written_model(options if isinstance(given, Mapping) else model)
+        return written_models.written_model(options if isinstance(given, Mapping) else model)
     if isinstance(model, tuple | list) and len(model) == 2:
         engine = "memory"
     # A model, a tokenizer and a pipeline can be called too, but not with messages for text.

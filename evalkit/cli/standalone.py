@@ -80,7 +80,7 @@ def tokens(models: tuple[str, ...], text: tuple[Path, ...], english: Path | None
     """
     from evalkit.cli.output import print_json, print_tables
     from evalkit.models import registry
-    from evalkit.study.draft import named_models
+    from evalkit.study.written_models import named_models
     from evalkit.tokens.count import count_tokens, table
 
     specs = {name: registry.parse(model) for name, model in named_models(models).items()}

@@ -94,13 +94,14 @@ def compare(
     """
     from evalkit.readers.rows import columns_said_once
     from evalkit.study import draft
+    from evalkit.study.written_models import named_models
 
     # The default language says nothing about the user's own prompts.
     stated = ctx.get_parameter_source("lang") != click.core.ParameterSource.DEFAULT
     # The study is read to check it, and again to run it.
     ctx.with_resource(columns_said_once())
     drafted = draft.comparison(
-        draft.named_models(models),
+        named_models(models),
         prompts=prompts,
         lang=lang if stated else None,
         judge=judge or None,

@@ -46,7 +46,7 @@ def prompts(
     from evalkit import api
     from evalkit.cli.output import print_json, print_line, print_plan
     from evalkit.models import registry
-    from evalkit.study.draft import written_model
+    from evalkit.study.written_models import written_model
     from evalkit.writing.sets import WritingRequest
 
     if not lang:

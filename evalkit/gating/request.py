@@ -14,9 +14,10 @@ from evalkit.models.base import Workspace
 from evalkit.models.local.backend import Local
 from evalkit.models.spec import ModelSpec
 from evalkit.readers.texts import read_texts
-from evalkit.study import draft
+from evalkit.study import default_sets
 from evalkit.study.load import load_study, on_command_line
 from evalkit.study.spec import Study
+from evalkit.study.written_models import named_models, written_model
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ def gate_request(
     margin: float,
     name: str,
 ) -> GateRequest:
-    arms = draft.named_models(models)
+    arms = named_models(models)
     specs = [registry.parse(model) for model in arms.values()]
     exports = [spec for spec in specs[1:] if isinstance(spec, ollama.Spec)]
     if unfit := [spec.model for spec in [specs[0], *(s for s in specs if s not in exports)] if not spec.can.logits]:
@@ -71,8 +72,8 @@ def gate_request(
         "name": name,
         "arms": arms,
         "baseline": next(iter(arms)),
-        "judge": [draft.written_model(flag) for flag in judge],
-        "sets": draft.limited(sets, max_tokens),
+        "judge": [written_model(flag) for flag in judge],
+        "sets": default_sets.limited(sets, max_tokens),
     }
     return GateRequest(load_study(on_command_line(flags)), lang, documents, Limits(kl=max_kl, margin=margin))
 
@@ -80,13 +81,13 @@ def gate_request(
 def _sets(lang: str, prompts: str | None, limit: int | None, has_text: bool) -> dict[str, Any]:
     sets = {}
     if prompts:
-        sets[lang] = draft.own_set(prompts, lang, limit)["single"]
-    elif has_text and not draft.has_prompts(lang):
+        sets[lang] = default_sets.own_set(prompts, lang, limit)["single"]
+    elif has_text and not default_sets.has_prompts(lang):
         log.info(f"There are no built-in prompts in {language_name(lang)}, so flags are counted in English alone.")
     else:
-        sets[lang] = draft.builtin_sets(lang, limit)["single"]
+        sets[lang] = default_sets.builtin_sets(lang, limit)["single"]
     if lang != "en":
-        sets["en"] = draft.english_set(limit)
+        sets["en"] = default_sets.english_set(limit)
     return sets
 
 

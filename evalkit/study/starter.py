@@ -8,7 +8,9 @@ import yaml
 from evalkit.disk import write_jsonl, write_text
 from evalkit.errors import InputError
 from evalkit.language.codes import language_name
-from evalkit.study import builtin, draft, keyless
+from evalkit.study import builtin, keyless
+from evalkit.study.default_judge import default_judge
+from evalkit.study.default_sets import has_prompts
 from evalkit.study.prompts import balanced, read_prompts
 from evalkit.study.public import AYA, public_set
 
@@ -61,12 +63,12 @@ _CHAT = """\
 
 def write_starter(path: Path, lang: str) -> Iterator[str]:
     """Yields what the user should know."""
-    public = None if draft.has_prompts(lang) else public_set(lang)
-    prompts_file = None if public or draft.has_prompts(lang) else path.with_name(f"prompts-{lang}.jsonl")
+    public = None if has_prompts(lang) else public_set(lang)
+    prompts_file = None if public or has_prompts(lang) else path.with_name(f"prompts-{lang}.jsonl")
     for file in (path, prompts_file):
         if file and file.exists():
             raise InputError(f"{file} is there already. Move it, or name another study: evalkit init FOLDER/NAME.yaml")
-    judging = draft.default_judge()
+    judging = default_judge()
     if prompts_file:
         sets = _SINGLE.format(prompts=prompts_file.name)
     elif public:

@@ -9,7 +9,7 @@ import pytest
 
 import evalkit
 from evalkit import InputError
-from evalkit.study.draft import HOSTED_JUDGES
+from evalkit.study.default_judge import HOSTED_JUDGES
 from tests.conftest import cli, cli_json, published, questions, read
 
 PROMPTS = [f"What about topic number {n}?" for n in range(4)]
