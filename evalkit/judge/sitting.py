@@ -11,8 +11,8 @@ from evalkit.judge.blinding import empty_case, masked
 from evalkit.judge.cases import Answer, Case
 from evalkit.judge.controls import Control, Paper, Source
 from evalkit.judge.damage import MIN_WORDS
-from evalkit.judge.exam import PARTS, SENSE, UNSTATED, Grade, Marks, Part, grade, languages_of, passes
-from evalkit.judge.judgements import read_contest
+from evalkit.judge.exam import PARTS, SENSE, UNSTATED, Grade, Marks, Part, grade, languages_of
+from evalkit.judge.marking import mark
 from evalkit.judge.masking import Mask
 from evalkit.judge.record import ControlRecord
 from evalkit.replies.transcript import Transcript, Transcripts
@@ -49,14 +49,13 @@ def sit_exam(
         keys, results = ask_panel(runner, judges, stages)
         known = {key: result or Failure("the run stopped") for key, result in results.items()}
         for number, (lang, control) in enumerate(due):
-            outcome = read_contest(known, keys[number], differing=[1], turns=1).outcome
-            used = [known[key] for orders in keys[number] for order in orders for key in order]
-            if outcome is not None:
-                marks[lang].append((control.kind, passes(control.kind, outcome)))
-            else:
-                # A call that was not made, as in a dry run, is no reason to ask for more. The report counts no pass.
-                marks[lang].append((control.kind, any(isinstance(result, Failure) for result in used) or None))
             records.append(ControlRecord(kind=control.kind, lang=control.case.questions[0].lang, keys=keys[number]))
+            passed = mark(records[-1], known).passed
+            used = (known[key] for orders in keys[number] for order in orders for key in order)
+            # A call that was not made, as in a dry run, is no reason to ask for more. The report counts no pass.
+            if passed is None and any(isinstance(result, Failure) for result in used):
+                passed = True
+            marks[lang].append((control.kind, passed))
     return records, {lang: grade(found) for lang, found in marks.items()}
 
 

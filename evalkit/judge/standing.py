@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import combinations
 
 from evalkit.calls import ALWAYS_THINKS, EFFORT_DROPPED, FORMAT_DESCRIBED, JSON_MODE, SCHEMA_IGNORED, Reply
-from evalkit.judge.exam import KINDS, UNSTATED, Grade, grade, passes, trust_in, weakest
-from evalkit.judge.judgements import Contest, SetJudgements, read_contest
-from evalkit.judge.record import ControlRecord
+from evalkit.judge.exam import KINDS, Grade, grade, trust_in, weakest
+from evalkit.judge.judgements import Contest, SetJudgements
+from evalkit.judge.marking import Marked
 from evalkit.models.spec import ModelSpec
-from evalkit.runner.missing import UsedResults, counted
+from evalkit.runner.missing import counted
 from evalkit.serialise import INLINE
 from evalkit.stats.agreement import Agreement, agreement
 from evalkit.stats.figures import mean_of
@@ -18,7 +18,6 @@ from evalkit.stats.intervals import Estimate
 from evalkit.stats.pairs import TIE
 from evalkit.stats.tallies import longer_won
 
-Controls = Sequence[tuple[ControlRecord, Contest]]
 _ADAPTATIONS = (EFFORT_DROPPED, ALWAYS_THINKS, JSON_MODE, FORMAT_DESCRIBED, SCHEMA_IGNORED)
 
 
@@ -83,11 +82,7 @@ class Standing:
         return any(found.gamed_by for found in self.exam.languages.values())
 
 
-def read_controls(records: Sequence[ControlRecord], results: UsedResults) -> Controls:
-    return [(control, read_contest(results, control.keys, differing=[1], turns=1)) for control in records]
-
-
-def standing(judges: Sequence[ModelSpec], controls: Controls, sets: Sequence[SetJudgements]) -> Standing:
+def standing(judges: Sequence[ModelSpec], controls: Sequence[Marked], sets: Sequence[SetJudgements]) -> Standing:
     names = [judge.model for judge in judges]
     contests = [
         contest
@@ -101,26 +96,24 @@ def standing(judges: Sequence[ModelSpec], controls: Controls, sets: Sequence[Set
         models=names,
         local=any(judge.can.judge == "labels" for judge in judges),
         exam=_exam(controls, sets),
-        missing_causes=counted(contest.cause for _, contest in controls if contest.cause),
+        missing_causes=counted(control.contest.cause for control in controls if control.contest.cause),
         first_shown_won=_first_shown_won(contests),
         longer_won=longer_won([unit for judged in sets for units in judged.units.values() for unit in units]),
         sent=[_sent(sets, number) for number in range(len(names))],
         adapted=[_adapted(sets, number) for number in range(len(names))],
-        panel=[Panellist(names[n], _exam([(c, contest.of_judge(n)) for c, contest in controls], sets)) for n in panel],
+        panel=[Panellist(names[n], _exam([control.of_judge(n) for control in controls], sets)) for n in panel],
         agreement=[PanelAgreement(names[a], names[b], _agreement(contests, a, b)) for a, b in combinations(panel, 2)],
     )
 
 
-def _exam(controls: Controls, sets: Sequence[SetJudgements]) -> Exam:
+def _exam(controls: Sequence[Marked], sets: Sequence[SetJudgements]) -> Exam:
     by_kind: dict[str, list[bool]] = {kind: [] for kind in KINDS} if controls else {}
     by_lang, marks = defaultdict(list), defaultdict(list)
-    for control, contest in controls:
-        lang = control.lang or UNSTATED
-        passed = None if contest.outcome is None else passes(control.kind, contest.outcome)
-        marks[lang].append((control.kind, passed))
-        if passed is not None:
-            by_kind[control.kind].append(passed)
-            by_lang[lang].append(passed)
+    for control in controls:
+        marks[control.lang].append((control.kind, control.passed))
+        if control.passed is not None:
+            by_kind[control.kind].append(control.passed)
+            by_lang[control.lang].append(control.passed)
     everything = [passed for results in by_kind.values() for passed in results]
     grades = {lang: grade(found) for lang, found in sorted(marks.items())}
     return Exam(

@@ -9,7 +9,8 @@ from evalkit.checkpoints.record import Screening
 from evalkit.gating.figures import GateFigures, gate_figures
 from evalkit.judge.figures import JudgedFigures, judged_figures
 from evalkit.judge.judgements import SetJudgements
-from evalkit.judge.standing import Standing, read_controls, standing
+from evalkit.judge.marking import mark
+from evalkit.judge.standing import Standing, standing
 from evalkit.references.figures import ReferenceFigures, reference_figures
 from evalkit.references.record import SetReferences
 from evalkit.replies.figures import ReplyFigures, flag_pairs, reply_figures
@@ -91,7 +92,7 @@ class StoredRun:
             name: SetJudgements(self.replies[name], record, results, len(run.judges))
             for name, record in run.sets.items()
         }
-        self.controls = read_controls(run.controls, results)
+        self.controls = [mark(control, results) for control in run.controls]
 
     @property
     def name(self) -> str:
@@ -147,7 +148,7 @@ class StoredRun:
         causes = []
         for judged in self.judgements.values():
             causes += [*judged.replies.missing(), *judged.missing_scores(), *judged.missing_verdicts()]
-        causes += [contest.cause for _, contest in self.controls if contest.cause]
+        causes += [control.contest.cause for control in self.controls if control.contest.cause]
         for cause in dict.fromkeys(causes):
             if cause.remedy:
                 yield f"Some results are missing, because {cause.text}. {cause.remedy}"
