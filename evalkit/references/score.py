@@ -1,15 +1,11 @@
 """How close one reply is to its reference. Nothing here is fitted to anybody's votes."""
 
 from collections.abc import Collection
-from functools import cache
-from typing import TYPE_CHECKING
 
 import regex
 
+from evalkit.stats.chrf import chrf
 from evalkit.text import fold
-
-if TYPE_CHECKING:
-    from sacrebleu.metrics.chrf import CHRF
 
 # Covering the reference counts for more than keeping to it, because a good reply may say more.
 _BETA = 3
@@ -28,7 +24,7 @@ def reference_score(reply: str, reference: str, flags: Collection[str], prompt: 
     # a summary or a correction, and there they count.
     if len(added := _without(prompt, reference)) > len(prompt):
         reply, reference = _without(prompt, reply), added
-    overlap: float = _chrf().sentence_score(reply, [reference]).score / 100
+    overlap = chrf(reply, reference, _BETA)
     return round(overlap if is_an_answer(flags) else overlap * _NO_ANSWER_FACTOR, 10)
 
 
@@ -43,10 +39,3 @@ def _without(prompt: str, text: str) -> str:
 
 def _without_punctuation(text: str) -> str:
     return _PUNCTUATION.sub("", fold(text))
-
-
-@cache
-def _chrf() -> "CHRF":
-    from sacrebleu.metrics.chrf import CHRF
-
-    return CHRF(beta=_BETA)
