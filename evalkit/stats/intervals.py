@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+
+from evalkit.stats.distributions import beta_quantile, t_above
 
 ALPHA = 0.05
 
@@ -21,7 +22,7 @@ class Estimate:
 
 
 def critical_t(degrees: float) -> float:
-    return float(special.stdtrit(degrees, 1 - ALPHA / 2))
+    return t_above(ALPHA / 2, degrees)
 
 
 def bounded_mean(values: Sequence[float], least: float = 0, most: float = 1) -> Estimate:
@@ -43,7 +44,7 @@ def _lower_bound(shares: np.ndarray) -> float:
     if mean < 1e-12:
         return 0
     size = mean * (1 - mean) / variance - 1
-    return float(special.betaincinv(mean * size, (1 - mean) * size, ALPHA / 2))
+    return beta_quantile(ALPHA / 2, float(mean * size), float((1 - mean) * size))
 
 
 def proportion(count: int, n: int) -> Estimate:

@@ -1,12 +1,14 @@
 """One side against another. An outcome is 1 for a win, 0.5 for a tie and 0 for a loss."""
 
 import math
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from statistics import NormalDist
 
 import numpy as np
-from scipy import special
 
+from evalkit.stats.distributions import beta_quantile, heads_at_most, logistic, softmax, t_tail
 from evalkit.stats.intervals import ALPHA, Estimate, critical_t
 
 WIN, TIE, LOSS = 1.0, 0.5, 0.0
@@ -43,7 +45,7 @@ def sign_test(wins: int, losses: int) -> float:
     """Exact and two-sided."""
     if wins == losses:
         return 1.0
-    return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
+    return min(1.0, 2 * heads_at_most(min(wins, losses), wins + losses))
 
 
 def cautious_sign_test(wins: int, losses: int, missing: int) -> float:
@@ -57,8 +59,10 @@ def fisher_test(ours: int, theirs: int, n: int) -> float:
     """Exact and two-sided, for two counts out of n each."""
     marked = ours + theirs
     counts = np.arange(max(0, marked - n), min(marked, n) + 1)
-    ways = -sum(special.gammaln(part + 1) for part in (counts, n - counts, marked - counts, n - marked + counts))
-    return min(1.0, 2 * float(special.softmax(ways)[counts <= min(ours, theirs)].sum()))
+    # As logs: each count's ways, over those of the count before it.
+    growth = np.log((n - counts[1:] + 1) * (marked - counts[1:] + 1) / (counts[1:] * (n - marked + counts[1:])))
+    ways = np.append(0, np.cumsum(growth))
+    return min(1.0, 2 * float(softmax(ways)[counts <= min(ours, theirs)].sum()))
 
 
 def discoveries(p_values: Sequence[float]) -> list[bool]:
@@ -73,7 +77,7 @@ def mean_is_positive(values: Sequence[float]) -> float:
     if n < 2 or (mean := float(np.mean(values))) <= 0:
         return 1.0
     error = float(np.std(values, ddof=1)) / math.sqrt(n)
-    return float(special.stdtr(n - 1, -mean / error)) if error else 0.0
+    return t_tail(mean / error, n - 1) if error else 0.0
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -88,16 +92,15 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def smallest_detectable(decided: int, alpha: float = ALPHA) -> float | None:
     """The share of the decided units that one side must truly win for the sign test to find it four times in five."""
-    losses = np.arange(decided // 2)
-    allowed = losses[2 * special.bdtr(losses, decided, 0.5) <= alpha]
-    return 1 - float(special.bdtri(allowed[-1], decided, POWER)) if len(allowed) else None
+    too_many_losses = bisect_right(range(decided // 2), alpha, key=lambda losses: 2 * heads_at_most(losses, decided))
+    return beta_quantile(POWER, decided - too_many_losses + 1, too_many_losses) if too_many_losses else None
 
 
 def units_needed(share: float, tied: float, alpha: float = ALPHA) -> int:
     """How many units find a preference for one side in `share` of the decided ones four times in five."""
-    z_alpha, z_power = special.ndtri([1 - alpha / 2, POWER])
+    z_alpha, z_power = map(NormalDist().inv_cdf, [1 - alpha / 2, POWER])
     decided = ((z_alpha / 2 + z_power * math.sqrt(share * (1 - share))) / (share - 0.5)) ** 2 + 1 / (share - 0.5)
-    return math.ceil(float(decided) / (1 - tied))
+    return math.ceil(decided / (1 - tied))
 
 
 def length_controlled(outcomes: Sequence[float], extra_length: Sequence[float]) -> Estimate | None:
@@ -115,9 +118,9 @@ def length_controlled(outcomes: Sequence[float], extra_length: Sequence[float]) 
     weights = np.zeros(2)
     # Newton's method, and then the sandwich estimate of the intercept's standard error.
     for _ in range(30):
-        fitted = special.expit(design @ weights)
+        fitted = logistic(design @ weights)
         bread = np.linalg.inv((design.T * (fitted * (1 - fitted))) @ design + penalty)
         weights += np.clip(bread @ (design.T @ (won - fitted) - penalty @ weights), -1, 1)
     error = math.sqrt((bread @ ((design.T * (won - fitted) ** 2) @ design) @ bread)[0, 0])
-    mean, low, high = special.expit(weights[0] + np.array([0, -1, 1]) * critical_t(len(won) - 2) * error).tolist()
+    mean, low, high = logistic(weights[0] + np.array([0, -1, 1]) * critical_t(len(won) - 2) * error).tolist()
     return Estimate(mean, low, high, len(won))

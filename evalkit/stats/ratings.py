@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
+from evalkit.stats.distributions import logistic, softmax
 from evalkit.stats.intervals import Estimate, critical_t
 
 
@@ -39,13 +39,13 @@ def bradley_terry(games: Sequence[Game]) -> dict[str, Estimate]:
         wins += (1 - np.eye(len(names))) / (2 * (len(names) - 1))
     logs, covariance = _fit(wins)
 
-    surprise = outcome - special.expit(logs[a] - logs[b])
+    surprise = outcome - logistic(logs[a] - logs[b])
     by_unit = np.zeros((len(units), len(names)))
     np.add.at(by_unit, (unit, a), surprise)
     np.add.at(by_unit, (unit, b), -surprise)
     clustered = covariance @ (by_unit.T @ by_unit) @ covariance * len(units) / max(1, len(units) - 1)
 
-    strengths = special.softmax(logs)
+    strengths = softmax(logs)
     ratings = {}
     for number, name in enumerate(names):
         this_arm = np.eye(len(names))[number]
@@ -53,7 +53,8 @@ def bradley_terry(games: Sequence[Game]) -> dict[str, Estimate]:
         variance = max(gradient @ clustered @ gradient, gradient @ covariance @ gradient)
         n = len(np.unique(unit[(a == number) | (b == number)]))
         reach = critical_t(max(1, n - 1)) * np.sqrt(variance)
-        low, high = special.expit(special.logit(strengths[number]) + np.array([-reach, reach])).tolist()
+        log_odds = np.log(strengths[number] / (1 - strengths[number]))
+        low, high = logistic(log_odds + np.array([-reach, reach])).tolist()
         ratings[name] = Estimate(float(strengths[number]), low, high, n)
     return ratings
 
@@ -70,7 +71,7 @@ def _fit(wins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Log-strengths and their covariance, by Newton's method."""
     played, logs = wins + wins.T, np.zeros(len(wins))
     for _ in range(200):
-        expected = special.expit(logs[:, None] - logs)
+        expected = logistic(logs[:, None] - logs)
         weights = played * expected * (1 - expected)
         # Adding one number to every log-strength changes nothing, so the information matrix has no inverse.
         # Adding 1/n before inverting, and taking it off after, gives the pseudo-inverse.
