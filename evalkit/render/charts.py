@@ -3,15 +3,8 @@
 from dataclasses import dataclass
 
 # Okabe and Ito's colours, which stay apart with colour blindness.
-COLOURS = BLUE, RED, GREEN, PINK, AMBER, SKY, BLACK = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#333333",
-)
+BLUE, BLACK = "#0072b2", "#333333"
+COLOURS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", BLACK)
 
 
 @dataclass(frozen=True)
