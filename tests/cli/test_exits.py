@@ -52,7 +52,7 @@ def test_a_run_goes_on_when_its_reader_leaves(server):
 
 
 def test_a_crash_is_not_a_failed_gate(monkeypatch):
-    monkeypatch.setattr("evalkit.study.written_models.named_models", lambda flags: 1 / 0)
+    monkeypatch.setattr("evalkit.gating.request.named_models", lambda flags: 1 / 0)
     assert "ZeroDivisionError" in cli("gate", "hf:a", "hf:b", status=5).stderr
 
 
