@@ -38,9 +38,11 @@ class TrainingFolder:
     def history(self, step: int) -> str:
         """A hash of the training losses up to a step. It tells this run from an earlier one in the same folder."""
         log = read_settings(self.latest / _STATE).get("log_history", [])
-        return digest(
-            [[entry["step"], str(entry["loss"])] for entry in log if "loss" in entry and entry["step"] <= step]
-        )
+        try:
+            losses = [(int(entry["step"]), str(entry["loss"])) for entry in log if "loss" in entry]
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{self.latest / _STATE}: each loss in 'log_history' needs a whole 'step'.") from None
+        return digest([[at, loss] for at, loss in losses if at <= step])
 
     def base(self, workspace: Workspace) -> str | None:
         """A folder or a hub id. A full fine-tune may not have recorded it."""
