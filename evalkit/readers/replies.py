@@ -65,7 +65,7 @@ def read_replies(path: Path) -> Iterator[ReplyRow]:
         first_turn = row.count("turn")
         if first_turn == 0:
             raise row.error("'turn' counts 1, 2, 3 and so on.")
-        written = (row.label("finish") or "").lower()
+        written = (row.label("finish") or "").lower().rstrip(".")
         for turn, text in enumerate(_texts(row), first_turn or 1):
             # In our own outputs.jsonl, an end token is one that the model spelt out.
             whole = text if "findings" in row.record else _without_end_tokens(text)

@@ -34,7 +34,10 @@ def _open(path: Path) -> Callable[[str], bool]:
     if lacking := [stem + suffix for suffix in (".dic", ".aff") if not Path(stem + suffix).is_file()]:
         raise InputError(f"{lacking[0]} is not a file. A Hunspell dictionary is a .dic and an .aff of one name.")
     try:
-        lookup: Callable[[str], bool] = Dictionary.from_files(stem).lookup
+        dictionary = Dictionary.from_files(stem)
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"{stem}.dic is not a Hunspell dictionary that can be read: {error}.") from None
+    if not dictionary.dic.words:
+        raise InputError(f"{stem}.dic has no words, so every word would count as invented.")
+    lookup: Callable[[str], bool] = dictionary.lookup
     return lookup

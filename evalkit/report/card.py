@@ -31,7 +31,10 @@ def _read(path: Path) -> str:
     if path.suffix.lower() != ".md":
         raise InputError(f"{path} is not a model card: its name must end in .md.")
     with reading(path):
-        return path.read_bytes().decode() if path.exists() else ""
+        card = path.read_bytes().decode() if path.exists() else ""
+    if "\r" in card and "\n" not in card:
+        raise InputError(f"{path} has old Mac line ends (CR alone). Save it with LF or CRLF.")
+    return card
 
 
 def studies_in(path: Path) -> list[str]:

@@ -30,3 +30,12 @@ def test_invented_words_by_a_hunspell_dictionary():
     shutil.rmtree("reports")
     cli("report", "s.yaml")
     assert "blorp (2)" in read("reports/s.md")
+
+
+def test_a_dictionary_with_no_words_is_refused():
+    for name in ("cy.dic", "cy.aff"):
+        write(name, "")
+    write("r.jsonl", [{"id": 1, "prompt": "Helo", "text": "Bore da"}])
+    write("s.yaml", {"arms": {"a": "file:r.jsonl"}, "sets": {"s": "p.jsonl"}, "dictionaries": {"cy": "cy.dic"}})
+    write("p.jsonl", [{"id": 1, "prompt": "Helo"}])
+    assert "has no words" in cli("run", "s.yaml", status=2).stderr

@@ -54,12 +54,14 @@ def test_the_hub_reads_the_metadata_and_an_untrusted_judge_is_left_out(server):
     )
 
 
-@pytest.mark.parametrize("card", ["<!-- evalkit:start -->\nMy own words.\n", "---\ntags: [\n---\n"])
+@pytest.mark.parametrize(
+    "card", ["<!-- evalkit:start -->\nMy own words.\n", "---\ntags: [\n---\n", "---\rlicense: mit\r---\r"]
+)
 def test_a_card_that_cannot_be_edited_safely_is_left_alone(server, card):
     served_study(server, judge=None)
     cli("run", "study.yaml")
-    cli("card", "study.yaml", write("README.md", card), status=2)
-    assert read("README.md") == card
+    cli("card", "study.yaml", path := write("README.md", card), status=2)
+    assert path.read_bytes().decode() == card
 
 
 @pytest.mark.parametrize("metadata", ["license mit", "model-index:\n- my-model"])
