@@ -49,6 +49,8 @@ class CheckpointFigures:
     english_slipped_from: int | None
     # Whether the best one's own English replies are proven worse than the base's.
     english_replies_worse: bool
+    # Or clearly behind, with or without proof.
+    english_replies_trail: bool
     # By kind of fault, the checkpoint from which it is clearly more common than it had been.
     faults_from: dict[str, str]
     set: str
@@ -85,6 +87,7 @@ def checkpoint_figures(
         beats_base=winner(best, record.base) == best if winner(best, record.base) else None,
         english_slipped_from=next((steps[name] for name, point in curve.items() if point.english_slipped), None),
         english_replies_worse=winner(best, record.base, in_english) not in (None, best),
+        english_replies_trail=any(p.leader == record.base for p in in_english if {p.a, p.b} == {best, record.base}),
         faults_from={kind: name for kind, flags in FAULTS.items() if (name := _onset(screening, flags))},
         set=record.set,
         choosing_prompts=len(screening.prompts),

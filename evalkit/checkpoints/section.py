@@ -20,9 +20,11 @@ def better_or_worse(change: Estimate) -> str:
     return f"{abs(change.mean):.0%} {'worse' if change.mean > 0 else 'better'}"
 
 
-def choice(figures: CheckpointFigures) -> str:
+def choice(figures: CheckpointFigures, to_author: bool) -> str:
     if not (best := figures.best):
         return "No checkpoint can be named, since none has results."
+    if not to_author:
+        return f"{best} was chosen from {plural(len(figures.steps.keys() - {figures.base}), 'checkpoint')}, on other prompts."
     if figures.overtaken:
         why = f"It predicts the references as well as {figures.overtaken}, and its replies proved better."
     elif not figures.curve[best].bits_per_byte.n:
@@ -56,10 +58,13 @@ def english(figures: CheckpointFigures) -> Iterator[str]:
     if point.english_slipped or figures.english_replies_worse:
         said = "English got worse"
     else:
-        said = "English may have slipped" if point.english_change.mean >= SLIP else "English was kept"
+        is_doubtful = point.english_change.mean >= SLIP or figures.english_replies_trail
+        said = "English may have slipped" if is_doubtful else "English was kept, as far as a few prompts can tell"
     said += f": next to {first}, {best} is {better_or_worse(point.english_change)} at predicting good English answers."
     if figures.english_replies_worse:
         said += " Its own English replies are clearly worse."
+    elif figures.english_replies_trail:
+        said += " Its own English replies trail too, though that is not proven."
     if figures.english_slipped_from is not None:
         said += f" English clearly slips from step {figures.english_slipped_from:,}"
         said += "." if last == best else f", and {last} is {better_or_worse(end.english_change)}."

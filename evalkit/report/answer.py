@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from statistics import fmean
 
@@ -26,9 +27,9 @@ _MANY_BROKEN = 0.25
 class Answer:
     """From the side of one arm: the card's own, or the chosen checkpoint, or else the strongest."""
 
-    def __init__(self, run: StoredRun, own: str | None = None) -> None:
-        self.run, self.summary = run, run.summary
-        self.findings = findings(self.summary)
+    def __init__(self, run: StoredRun, own: str | None = None, to_author: bool = True) -> None:
+        self.run, self.summary, self.to_author = run, run.summary, to_author
+        self.findings = [replace(found, to_author=to_author) for found in findings(self.summary)]
         self.arm = own or (self.summary.checkpoints and self.summary.checkpoints.best) or self._strongest()
         by_set = defaultdict(list)
         for found in self.findings:
@@ -62,7 +63,7 @@ class Answer:
 
     def sentences(self) -> list[str]:
         training = self.summary.checkpoints
-        said = [checkpoints.choice(training)] if training else []
+        said = [checkpoints.choice(training, self.to_author)] if training else []
         if self.main:
             said.append(self._on_set(self.main))
             said += [*self._on_broken_replies(), *self._on_unrelated_pair()]

@@ -1,10 +1,12 @@
 """Studies as a part of a model card: short, and from the side of the card's own model."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
 from evalkit.calls import Sampling
+from evalkit.language.codes import language_name
 from evalkit.render.markdown import Table, Verbatim, blocks, bullets, folded, markdown_text, section, words_in_sight
 from evalkit.render.numbers import label, listed, plural, shortened
 from evalkit.replies.section import FAULTS_IN_WORDS, unknown_words
@@ -60,7 +62,7 @@ def card_section(entries: Sequence[Entry], room: int) -> Verbatim:
 
 
 def _blocks(entry: Entry, named: bool) -> Iterator[_Block]:
-    summary, answer = entry.layout.summary, Answer(entry.layout.run, entry.arm)
+    summary, answer = entry.layout.summary, Answer(entry.layout.run, entry.arm, to_author=False)
     arm, folder = answer.arm, quote(entry.evidence or "")
     opening = " ".join(answer.sentences() if summary.complete else [INCOMPLETE, *answer.sentences()])
     title = f"**{markdown_text(summary.name)}.** " if named else ""
@@ -124,7 +126,9 @@ def _settings(layout: StudyLayout) -> Iterator[str]:
     for name, figures in layout.summary.sets.items():
         replies, system = figures.replies, layout.run.study.spec.sets[name].system
         source = "built in, model-written" if replies.prompts.version else replies.prompts.written_by
-        said = f"{name}: {plural(replies.n, replies.unit)} ({source}); {_in_words(replies.settings)}"
+        asked = Counter(turn.lang for item in layout.run.study.sets[name].items for turn in item.turns)
+        language = f" in {language_name(lang)}" if (lang := asked.most_common(1)[0][0]) else ""
+        said = f"{name}: {plural(replies.n, replies.unit)}{language} ({source}); {_in_words(replies.settings)}"
         if system:
             said += f"; system prompt “{shortened(system, _SYSTEM_PROMPT)}”"
         if replies.not_matched:

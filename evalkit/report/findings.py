@@ -15,8 +15,6 @@ from evalkit.stats.tallies import PairResult
 from evalkit.study import authors
 
 Basis = Literal["people", "judge", "references", "flags"]
-# A lead that chance alone gives less often than this is worth telling, though it is no proof.
-_LEAD = 0.25
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,8 @@ class Finding:
     pair: PairResult
     # The same pair by the other evidence.
     others: dict[Basis, PairResult]
+    # Whether it is told to the study's author, and not to the readers of a card.
+    to_author: bool = True
 
     @property
     def arms(self) -> tuple[str, str]:
@@ -45,7 +45,8 @@ class Finding:
 
     @property
     def references(self) -> str:
-        return "your references" if self.figures.replies.prompts.written_by == authors.OWN else "the references"
+        is_theirs = self.to_author and self.figures.replies.prompts.written_by == authors.OWN
+        return "your references" if is_theirs else "the references"
 
     @property
     def obstacle(self) -> str | None:
@@ -60,7 +61,7 @@ class Finding:
             return "proven"
         if self.obstacle:
             return "blocked"
-        if (self.pair.p or 0) <= _LEAD:
+        if self.pair.leader:
             return "leads"
         return "too few" if self.pair.descriptive else "level"
 

@@ -26,6 +26,8 @@ from evalkit.stats.ratings import Game, bradley_terry
 Pair = tuple[str, str]
 # From this share of pairs with a cut reply on, the result on the others is given too.
 MANY_CUT = 0.1
+# A lead that chance alone gives less often than this is worth telling, though it is no proof.
+_LEAD = 0.25
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,13 @@ class PairResult(Tally, _Names):
     hangs_on_missing: bool
     smallest_detectable: float | None
     n_for_new_study: int | None
+
+    @property
+    def leader(self) -> str | None:
+        """The arm that is clearly ahead, proven or not."""
+        if self.p is None or self.p > _LEAD:
+            return None
+        return self.a if self.wins > self.losses else self.b
 
     def lead_holds_in(self, part: Tally) -> bool:
         """Whether that part of the units proves the winner's lead by itself."""

@@ -10,17 +10,17 @@ from evalkit.study.spec import Study
 
 
 def hopeless_sets(study: Study) -> Iterator[str]:
-    """A message for each set on which even a clean sweep would prove nothing."""
+    """A message for each set on which even a clean sweep may prove nothing."""
     sizes = {name: len(set(units(prompts.items).values())) for name, prompts in study.sets.items()}
+    # Every pair on every set makes the others harder to prove.
+    tests = max(1, sum(len(study.pairs_of(name)) for name, size in sizes.items() if size >= MIN_TESTABLE))
     for name, size in sizes.items():
         pairs = len(study.pairs_of(name))
-        # At best, the tests on larger sets are passed first, and then take nothing from this one.
-        tests = max(1, sum(len(study.pairs_of(other)) for other, n in sizes.items() if MIN_TESTABLE <= n <= size))
         if pairs and sign_test(size, 0) * tests > ALPHA:
             enough = next(n for n in range(size, 99) if sign_test(n, 0) * max(tests, pairs) <= ALPHA)
             unit = "conversation" if any(len(item.turns) > 1 for item in study.sets[name].items) else "prompt"
             fewer = ", or name fewer 'pairs'" if size >= MIN_TESTABLE else ""
             yield (
-                f"The set '{name}' cannot prove a winner: with {plural(pairs, 'pair')} on {plural(size, unit)}, even "
+                f"The set '{name}' is too small to count on a winner: with {plural(pairs, 'pair')} on {plural(size, unit)}, even "
                 f"a clean sweep could be chance. Use well over {enough} {unit}s{fewer}."
             )

@@ -59,8 +59,7 @@ def test_references_name_a_winner_with_no_judge():
     assert results.reference_pairs[["a", "wins", "losses", "winner"]].values.tolist() == [["off", 0, 8, "gold"]]
     assert [row["reference_score"] for row in rows("results/s/outputs.jsonl")][9:] == [1] * 8 + [None]
     cli("card", "s", "README.md")
-    for page in (read("README.md"), read("reports/s.md")):
-        assert "closer to your references" in page
+    assert "closer to your references" in read("reports/s.md") and "closer to the references" in read("README.md")
     assert "| off vs gold | 0–0–8 |" in read("reports/s.md")
 
 

@@ -51,7 +51,7 @@ def test_a_design_that_cannot_prove_anything_is_named_before_the_run(server):
     served_study(server, arms, count=8)
     assert "15 pairs on 8 prompts, even a clean sweep" in cli("run", "study.yaml", "--dry-run").stderr
     served_study(server, arms, count=8, pairs=[arms[:2]])
-    assert "cannot prove" not in cli("run", "study.yaml", "--dry-run").stderr
+    assert "too small" not in cli("run", "study.yaml", "--dry-run").stderr
 
 
 def chatting(switches, seed, looping=0.0):
