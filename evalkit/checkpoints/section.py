@@ -24,7 +24,8 @@ def choice(figures: CheckpointFigures, to_author: bool) -> str:
     if not (best := figures.best):
         return "No checkpoint can be named, since none has results."
     if not to_author:
-        return f"{best} was chosen from {plural(len(figures.steps.keys() - {figures.base}), 'checkpoint')}, on other prompts."
+        count_in_words = plural(len(figures.steps.keys() - {figures.base}), "checkpoint")
+        return f"{best} was chosen from {count_in_words}, on other prompts than those below."
     if figures.overtaken:
         why = f"It predicts the references as well as {figures.overtaken}, and its replies proved better."
     elif not figures.curve[best].bits_per_byte.n:

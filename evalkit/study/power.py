@@ -21,6 +21,6 @@ def hopeless_sets(study: Study) -> Iterator[str]:
             unit = "conversation" if any(len(item.turns) > 1 for item in study.sets[name].items) else "prompt"
             fewer = ", or name fewer 'pairs'" if size >= MIN_TESTABLE else ""
             yield (
-                f"The set '{name}' is too small to count on a winner: with {plural(pairs, 'pair')} on {plural(size, unit)}, even "
-                f"a clean sweep could be chance. Use well over {enough} {unit}s{fewer}."
+                f"The set '{name}' is too small to count on a winner: with {plural(pairs, 'pair')} on "
+                f"{plural(size, unit)}, even a clean sweep could be chance. Use well over {enough} {unit}s{fewer}."
             )
