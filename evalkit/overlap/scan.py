@@ -50,18 +50,16 @@ class Scanner:
 
     def _scan_block(self, block: Block) -> Found:
         numbered = list(block.documents(self.fields))
-        found_here, found = Found(len(numbered)), set()
-        matches = self.index.search([text for _, text in numbered])
-        for document, start, length, owners in sorted(matches, key=lambda match: match[:3]):
-            row, text = numbered[document]
-            for owner in owners:
-                found.add((document, owner))
-                if owner not in found_here.first:
-                    passage = self.index.passage(text, start, length)
-                    found_here.first[owner] = Place(str(block.path), row, passage)
-        found_here.counts.update(owner for _, owner in found)
-        found_here.matching.update(size for _, size in {(document, size) for document, (size, _) in found})
-        return found_here
+        found, matching = Found(len(numbered)), set()
+        # An item can match twice in a document: by its short first text, and by a run of another.
+        for document, start, length, size, item in sorted(self.index.search([text for _, text in numbered])):
+            matching.add((document, size, item))
+            if (size, item) not in found.first:
+                row, text = numbered[document]
+                found.first[size, item] = Place(str(block.path), row, self.index.passage(text, start, length))
+        found.counts.update((size, item) for _, size, item in matching)
+        found.matching.update(size for _, size in {(document, size) for document, size, _ in matching})
+        return found
 
 
 def find_overlap(

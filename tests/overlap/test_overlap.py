@@ -1,12 +1,16 @@
 import gzip
 import json
 import lzma
+import pickle
 import random
 import unicodedata
+from pathlib import Path
 
+import numpy as np
 import pytest
 
-from evalkit.overlap import corpus
+from evalkit.overlap import corpus, ngrams
+from evalkit.overlap.scan import find_overlap
 from evalkit.study import builtin
 from evalkit.study.prompts import read_prompts
 from tests.conftest import cli, cli_json, write
@@ -54,3 +58,41 @@ def test_overlap_matches_short_items_whole_and_not_across_documents():
         "c.jsonl, line 2"
         in cli("overlap", write("c.jsonl", '{"text": "a"}\n{oops'), "--against", "items.txt", status=2).stderr
     )
+
+
+@pytest.mark.parametrize("multiplier", [ngrams._MULTIPLIER, np.uint64(1)], ids=["hashed", "every hash collides"])
+def test_overlap_agrees_with_a_plain_search(multiplier, monkeypatch):
+    monkeypatch.setattr(ngrams, "_MULTIPLIER", multiplier)
+    monkeypatch.setattr(ngrams, "_ITEMS_AT_ONCE", 7)
+    monkeypatch.setattr(corpus, "BLOCK_BYTES", 500)
+    chance = random.Random(0)
+
+    def text(letters, longest):
+        return " ".join(chance.choices(letters, k=chance.randint(1, longest)))
+
+    items = [ngrams.TestItem(str(n), [text("abc", 9) for _ in range(n % 4)]) for n in range(60)]
+    items.append(ngrams.TestItem("no words", ["?", "a b"]))
+    documents = [text("abcx", 30) for _ in range(100)]
+    found = find_overlap([Path(write("c.txt", "\n".join(documents)))], items, [5, 3], [])
+
+    def first_run(item, size, document):
+        runs = [own.split()[at : at + size] for own in item.texts for at in range(len(own.split()) - size + 1)]
+        runs += [own.split() for own in item.texts[:1] if len(own.split()) < size]
+        places = [(document.find(" ".join(run)), " ".join(run)) for run in runs]
+        return min((place for place in places if place[0] >= 0), default=(0, None))[1]
+
+    for result in found.results:
+        expected, rows = [], set()
+        for item in items:
+            hits = [(row, run) for row, own in enumerate(documents, 1) if (run := first_run(item, result.n, own))]
+            rows.update(row for row, _ in hits)
+            if hits:
+                expected.append((item.id, len(hits), *hits[0]))
+        assert [(one.id, one.documents, one.first.row, one.first.passage) for one in result.matches] == expected
+        assert result.documents == len(rows) > 0
+
+
+def test_the_index_takes_a_few_bytes_for_each_run():
+    chance = random.Random(0)
+    items = [ngrams.TestItem(str(n), [" ".join(chance.choices("abcdefgh", k=62))]) for n in range(2000)]
+    assert len(pickle.dumps(ngrams.Index(items, [13]))) < 25 * 2000 * 50
