@@ -11,7 +11,7 @@ from evalkit.gating.record import GateRecord, ModelRecord
 from evalkit.gating.request import GateRequest
 from evalkit.language.codes import language_name
 from evalkit.models.local.backend import Local
-from evalkit.models.local.divergence import side_file
+from evalkit.models.local.divergence import LONG_TEXT, SHORT_WINDOWS, side_file
 from evalkit.models.local.weights import file_hash
 from evalkit.models.ollama.backend import Ollama
 from evalkit.replies.calls import ReplyTasks, by_set, reply_tasks
@@ -130,7 +130,10 @@ def _trace(arm: str, corpus: str, model: Model, requests: Sequence[Trace | Again
 def _corpora(gate: GateRequest, reference: Model, by_lang: Mapping[str, ArmTranscripts]) -> Corpora:
     def along(prompt: Prompt, text: str) -> Trace:
         trace = Trace(prompt, text, reference.id)
-        return replace(trace, reference_fixes=tuple(reference.backend.fixes(trace)))
+        fixes = reference.backend.fixes(trace)
+        if not prompt and len(text) > LONG_TEXT:
+            fixes = [*fixes, SHORT_WINDOWS]
+        return replace(trace, reference_fixes=tuple(fixes))
 
     corpora = {
         language_name(lang): [

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import math
 import re
 import shutil
 from pathlib import Path
@@ -12,6 +13,7 @@ import transformers
 from evalkit.calls import Reply
 from evalkit.gating.record import Limits
 from evalkit.gating.rules import on_judge
+from evalkit.models.local import divergence
 from evalkit.models.local.backend import Local
 from evalkit.models.local.divergence import diverge, summarise
 from evalkit.stats.tallies import Played, tally
@@ -94,6 +96,23 @@ def test_one_short_text_is_inconclusive_and_a_base_model_needs_no_prompts(base_m
     tiny.write_gguf(base_model, tmp_path / "base.gguf")
     found = cli_json("gate", f"hf:{base_model}", "gguf:base.gguf", "--text", write("t.txt", "One line."), status=4)
     assert (found["candidates"][0]["verdict"], found["candidates"][0]["passed"]) == ("inconclusive", False)
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_only_a_very_long_line_is_read_in_short_windows(base_model, monkeypatch, long):
+    line, cut, windows = " ".join([*TEXT.split()] * 12), [], divergence.windows
+    monkeypatch.setattr("evalkit.gating.calls.LONG_TEXT", len(line) - long)
+    monkeypatch.setattr(divergence, "windows", lambda *given: cut.append(list(windows(*given))) or cut[-1])
+    tiny.write_gguf(base_model, Path("base.gguf"))
+    found = cli_json("gate", f"hf:{base_model}", "gguf:base.gguf", "--text", write("t.txt", line))["candidates"][0]
+    tokens = len(transformers.AutoTokenizer.from_pretrained(base_model).encode(line))
+    assert found["corpora"]["English"]["tokens"] == tokens > 2048
+    assert found["kl"] < 1e-3
+    of_reference, of_candidate = cut
+    assert of_reference == of_candidate
+    assert {len(window) - 1 for window, _ in of_reference} == {512 if long else 2048}
+    if long:
+        assert len(of_reference) == math.ceil(tokens / 512)
 
 
 def test_side_files_are_disposable(llama, llama_gguf):

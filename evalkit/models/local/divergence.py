@@ -25,6 +25,9 @@ SAMPLED = 128
 _BLOCK = 64
 PASSAGE_TOKENS = 24
 _TINY = 1e-30
+# Windows that overlap read each token twice, and wide ones are slow. So a text of more characters than this is read
+# as if it had been cut into lines. Its request says so among its fixes, which gives it a key of its own.
+LONG_TEXT, SHORT_WINDOWS, _SHORT_WINDOW = 20_000, "short-windows", 512
 
 
 def side_file(scratch: Path, request: Trace) -> Path:
@@ -34,11 +37,12 @@ def side_file(scratch: Path, request: Trace) -> Path:
 def trace(request: Trace, runtime: Runtime, chat: ChatFormat, scratch: Path, is_reference: bool) -> Work:
     """The reference writes its side file. Every other model is run on the tokens in that file."""
     vocabulary, path = runtime.vocabulary, side_file(scratch, request)
+    overlap = SHORT_WINDOWS not in request.reference_fixes
     if is_reference:
         context = chat.encode(chat.render(request.prompt)) or [first_token(vocabulary)]
         tokens = context + vocabulary.encode(request.text)
         first = len(context)
-        size = min(runtime.context, TEXT_WINDOW)
+        size = min(runtime.context, TEXT_WINDOW if overlap else _SHORT_WINDOW)
         bos = vocabulary.bos if vocabulary.adds_bos else None
         shape = (len(tokens) - first, TOP + SAMPLED)
         ids = np.zeros(shape, np.int32)
@@ -76,7 +80,7 @@ def trace(request: Trace, runtime: Runtime, chat: ChatFormat, scratch: Path, is_
 
     sequences: list[Sequence] = []
     done = 0
-    for window, predicted in windows(tokens, first, size, overlap=True, bos=bos):
+    for window, predicted in windows(tokens, first, size, overlap, bos):
         sequences.append(Window(window, predicted, done))
         done += len(window) - predicted
 

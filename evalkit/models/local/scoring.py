@@ -43,7 +43,7 @@ def score_text(request: ScoreText, runtime: Runtime, chat: ChatFormat) -> Work:
         # lm-eval keeps a tokenizer's own BOS after its first token, but knows none that only a template has.
         if vocabulary.bos_inferred:
             tokens = tokens[1:]
-    bos = vocabulary.bos if vocabulary.adds_bos else None
+    bos = vocabulary.bos if vocabulary.adds_bos and request.overlap else None
     paths = list(windows([first_token(vocabulary), *tokens], 1, size, request.overlap, bos))
     return _follow(paths, [0] * len(paths), 1, runtime.short_length)
 

@@ -45,7 +45,7 @@ def windows(
         end = min(len(tokens), max(size + 1, done + stride))
         start = max(0, end - size - 1)
         window = tokens[start:end]
-        if start and overlap and bos is not None:
+        if start and bos is not None:
             window[0] = bos
         yield window, done - start
         done = end
