@@ -10,6 +10,7 @@ from typing import Any
 from evalkit.disk import check_size, open_text, reading
 from evalkit.errors import InputError, require
 from evalkit.readers.columns import MAX_ROW_CHARACTERS, Columns, Records, repeated, tidy_key
+from evalkit.readers.sheet_size import check_extent
 
 HEADER_SEARCH_ROWS = 50
 
@@ -92,6 +93,7 @@ def spreadsheet(path: Path, columns: Columns) -> Records:
 
     check_size(path)
     with reading(path):
+        check_extent(path)
         try:
             book = CalamineWorkbook.from_path(path)
             sheets = {name: _cells(book.get_sheet_by_name(name, load_merged_cells=True)) for name in book.sheet_names}

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import re
+import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -52,6 +53,40 @@ def test_a_spreadsheet_with_a_title():
     book = openpyxl.Workbook()
     for row in (["Prompts"], [], ["Id", "Prompt", "Lang"], *((int(number), *rest) for number, *rest in CLEAN)):
         book.active.append(row)
+    book.save("p.xlsx")
+    assert prompts("p.xlsx") == CLEAN
+
+
+def small_book():
+    book = openpyxl.Workbook()
+    for row in (["id", "prompt", "lang"], *CLEAN):
+        book.active.append(row)
+    return book
+
+
+@pytest.mark.parametrize("cell", ["Z1048576", "XFD1048576", "C1048576", "XFD100"])
+@pytest.mark.parametrize("other_sheet", [False, True])
+def test_a_far_stray_cell_is_refused(cell, other_sheet):
+    book = small_book()
+    (book.create_sheet() if other_sheet else book.active)[cell] = 1
+    book.save("p.xlsx")
+    with pytest.raises(InputError, match=rf"p\.xlsx: a sheet reaches {cell}, but only"):
+        prompts("p.xlsx")
+
+
+def test_a_stray_cell_with_no_address_is_refused():
+    small_book().save("whole.xlsx")
+    stray = b'<row r="1048576"><c/><c/><c/><c><v>1</v></c></row></sheetData>'
+    with zipfile.ZipFile("whole.xlsx") as whole, zipfile.ZipFile("p.xlsx", "w") as book:
+        for name in whole.namelist():
+            book.writestr(name, whole.read(name).replace(b"</sheetData>", stray))
+    with pytest.raises(InputError, match="reaches D1048576"):
+        prompts("p.xlsx")
+
+
+def test_a_far_cell_that_is_only_formatted_does_no_harm():
+    book = small_book()
+    book.active["XFD1048576"].number_format = "0.00"
     book.save("p.xlsx")
     assert prompts("p.xlsx") == CLEAN
 
