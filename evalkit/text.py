@@ -3,7 +3,8 @@
 import hashlib
 import re
 import unicodedata
-from typing import Any
+from itertools import groupby
+from typing import Any, Literal
 
 import orjson
 import regex
@@ -19,15 +20,32 @@ WORD = regex.compile(rf"{_LETTER}+(?:{_INSIDE}{_LETTER}+)*|[[{_UNSPACED}]&&[\p{{
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _INVISIBLE = re.compile("[\u200b-\u200d\u00ad\ufeff՛՜՞]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+# All that decomposes into marks alone: the marks, and two half-width kana signs.
+_MANY_MARKS = regex.compile(r"[\p{M}\uff9e\uff9f]{100,}")
+_SHORT_TEXT = 500
 
 
 def words(text: str) -> list[str]:
     return WORD.findall(text)
 
 
+def composed(text: str, form: Literal["NFC", "NFKC"] = "NFC") -> str:
+    """As `unicodedata.normalize`, which alone would take a minute to sort 200,000 marks on one letter."""
+    if len(text) > _SHORT_TEXT and not text.isascii():
+        text = _MANY_MARKS.sub(lambda marks: _in_order(marks[0], "NFD" if form == "NFC" else "NFKD"), text)
+    return unicodedata.normalize(form, text)
+
+
+def _in_order(marks: str, form: Literal["NFD", "NFKD"]) -> str:
+    """Unicode's order: by combining class, and never past a mark of class 0."""
+    apart = marks.translate({ord(mark): unicodedata.normalize(form, mark) for mark in set(marks)})
+    fixed = {mark for mark in set(apart) if not unicodedata.combining(mark)}
+    return "".join("".join(sorted(run, key=unicodedata.combining)) for _, run in groupby(apart, fixed.__contains__))
+
+
 def normalise(text: str) -> str:
     """Text without the differences that readers do not see: composition, joiners, the apostrophe's shape."""
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    text = composed(_INVISIBLE.sub("", text), "NFKC")
     return text.replace("’", "'").replace("ʼ", "'").replace("՚", "'")
 
 

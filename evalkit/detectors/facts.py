@@ -1,11 +1,10 @@
 """Checkable facts, which need no judge."""
 
-import unicodedata
 from dataclasses import dataclass
 
 import regex
 
-from evalkit.text import fold, normalise
+from evalkit.text import composed, fold, normalise
 
 # Some patterns take for ever on some texts. An ordinary one takes microseconds.
 PATTERN_SECONDS = 0.25
@@ -29,9 +28,9 @@ class Expect:
 
 def _matches(pattern: str, reply: str) -> bool | None:
     # Full normalisation could break a pattern: it turns ？ into ? and empties [՞].
-    composed = unicodedata.normalize("NFC", pattern).replace("’", "'")
-    forms = (normalise(reply), unicodedata.normalize("NFC", reply).replace("’", "'"))
+    wanted = composed(pattern).replace("’", "'")
+    forms = (normalise(reply), composed(reply).replace("’", "'"))
     try:
-        return any(regex.search(composed, form, regex.I, timeout=PATTERN_SECONDS) for form in forms)
+        return any(regex.search(wanted, form, regex.I, timeout=PATTERN_SECONDS) for form in forms)
     except TimeoutError:
         return None

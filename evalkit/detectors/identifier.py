@@ -1,7 +1,6 @@
 """py3langid's model, and what it and the letters alone say about a piece of text."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +11,7 @@ import regex
 from evalkit.detectors.findings import Code
 from evalkit.language.languages import ENGLISH_WORDS, labels_of
 from evalkit.language.scripts import SENTENCE_ENDS, latin_length
+from evalkit.text import composed
 
 # Less foreign text than this, in letters, could be a name or a loan word.
 MIN_LETTERS = 20
@@ -76,7 +76,7 @@ def feature_counts(words: str) -> dict[int, int]:
     from py3langid.langid import visit_counts
 
     model = identifier()
-    text = unicodedata.normalize("NFC", words.lower() if words.isupper() else words)
+    text = composed(words.lower() if words.isupper() else words)
     return visit_counts(model.tk_nextmove, _row_starts(), model.tk_output, text.encode()) or {}
 
 
