@@ -85,7 +85,7 @@ class _Table:
 
     def _byte_and_bit(self, hashes: Hashes) -> tuple[Places, NDArray[np.uint8]]:
         top = (hashes >> self._shift).view(np.intp)
-        return top >> 3, np.uint8(1) << (top.astype(np.uint8) & 7)
+        return top >> 3, np.left_shift(1, top.astype(np.uint8) & 7, dtype=np.uint8)
 
     def candidates(self, starts: Places, hashes: Hashes) -> Iterator[tuple[int, int, int]]:
         """The start of each run that may be here, and the range of the entries that it may equal."""
