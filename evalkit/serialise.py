@@ -8,9 +8,12 @@ from pydantic import BaseModel
 # As a field's metadata: its own fields stand among those of the object that holds it.
 # A field whose released name in the JSON is another has {"key": NAME}.
 INLINE = {"inline": True}
+_ALREADY_PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
 def plain(value: Any) -> Any:
+    if type(value) in _ALREADY_PLAIN:
+        return value
     if isinstance(value, BaseModel):
         return value.model_dump()
     if isinstance(value, dict):

@@ -11,7 +11,7 @@ from evalkit.errors import InputError
 from evalkit.render.markdown import markdown_text
 from evalkit.report import layout_of
 from evalkit.runner.runner import Runner
-from evalkit.runs.folder import OutFolder
+from evalkit.runs.folder import OutFolder, cached_run
 from evalkit.runs.record import Run
 from evalkit.runs.summary import StoredRun, Summary
 from evalkit.serialise import plain
@@ -114,7 +114,7 @@ def _pairs_frame(by_set: Mapping[str, Iterable[PairResult]]) -> "DataFrame":
 def finish(record: Run, runner: Runner, folder: OutFolder) -> Results:
     """Results are written whatever stopped the run."""
     record.save(runner.store)
-    results = Results.written(StoredRun(record, runner.store), folder)
+    results = Results.written(cached_run(record, runner.store), folder)
     if isinstance(runner.stop, InputError):
         raise runner.stop
     for problem in results.figures.problems:

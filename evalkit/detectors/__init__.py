@@ -36,7 +36,7 @@ class Inspection:
 
     @property
     def flags(self) -> list[str]:
-        return sorted({finding.flag for finding in self.findings}, key=FLAGS.index)
+        return sorted({finding.flag for finding in self.findings}, key=FLAGS.index) if self.findings else []
 
 
 def find_damage(text: str, cut: bool = False, prompt: str = "") -> list[Finding]:

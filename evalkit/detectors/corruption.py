@@ -11,7 +11,9 @@ import regex
 from evalkit.detectors.findings import Code, Finding
 from evalkit.language.scripts import SCRIPTS, characters_of
 
-_BAD_CHARACTERS = re.compile("(?P<bytes>\ufffd+)|[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ufffe\uffff]+")
+_CONTROLS = "\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ufffe\uffff"
+_BAD_CHARACTERS = re.compile(f"(?P<bytes>\ufffd+)|[{_CONTROLS}]+")
+_BAD_CHARACTER = re.compile(f"[\ufffd{_CONTROLS}]")
 _MARKUP = re.compile(
     r"(?P<always><unused\d+>|<\|reserved_\w+\|>|\[PAD\d+\]|\[control_\d+\])"
     r"|(?P<byte>(?:<0x[0-9A-F]{2}>)+)"
@@ -29,6 +31,8 @@ _MOJIBAKE = re.compile(
 # A text with none of these letters cannot match the pattern, which saves the search.
 _RAW_PIECE_SIGNS = "▁ĠĊ"
 _MOJIBAKE_SIGNS = "ÂÃÄÅÎÏÐÑÒÓÔÕÖ×ØÙàáâãäåæçèéêëìíïð"
+# Many languages have those letters, but not before a continuation byte.
+_LEAD_AND_FOLLOWER = re.compile(f"[Â-ð]{_FOLLOWER}")
 
 # To find words of two scripts quickly, a text is rewritten with a one-letter tag for each character's script.
 _TAG_BY_NAME = {script.name: chr(ord("A") + number) for number, script in enumerate(SCRIPTS)}
@@ -51,7 +55,7 @@ def find_corruption(text: str, code: Code, prompt: str = "") -> Iterator[Finding
 
 
 def _suspects(text: str, code: Code) -> Iterator[tuple[str, int, int]]:
-    for found in _BAD_CHARACTERS.finditer(text):
+    for found in _BAD_CHARACTERS.finditer(text) if _BAD_CHARACTER.search(text) else ():
         kind = "invalid bytes" if found["bytes"] else "control character"
         yield kind, found.start(), found.end()
     if "<" in text or "[" in text:
@@ -63,14 +67,14 @@ def _suspects(text: str, code: Code) -> Iterator[tuple[str, int, int]]:
         ("byte token", _RAW_PIECES, _RAW_PIECE_SIGNS),
         ("mojibake", _MOJIBAKE, _MOJIBAKE_SIGNS),
     ]:
-        if letters.isdisjoint(signs):
+        if letters.isdisjoint(signs) or (pattern is _MOJIBAKE and not _LEAD_AND_FOLLOWER.search(text)):
             continue
         for found in pattern.finditer(text):
             if found.start() not in code:
                 yield kind, found.start(), found.end()
-    tags = {ord(letter): _tag(letter) for letter in letters}
     # One of the tags is that of blanks and punctuation, so two scripts make three.
-    if len(set(tags.values())) > 2:
+    if len(set(map(_tag, letters))) > 2:
+        tags = {ord(letter): _tag(letter) for letter in letters}
         for start, end in _glued(text, text.translate(tags), code):
             yield "mixed scripts", start, end
 

@@ -1,17 +1,18 @@
 """py3langid's model, and what it and the letters alone say about a piece of text."""
 
 import re
-import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import regex
 
 from evalkit.detectors.findings import Code
 from evalkit.language.languages import ENGLISH_WORDS, labels_of
 from evalkit.language.scripts import SENTENCE_ENDS, latin_length
+
+if TYPE_CHECKING:
+    from evalkit.detectors.arrays import Classifier
 
 # Less foreign text than this, in letters, could be a name or a loan word.
 MIN_LETTERS = 20
@@ -21,16 +22,19 @@ MARGIN = 1.0
 MIN_ENGLISH_WORDS = 0.15
 
 _NOT_PROSE = re.compile(r"https?://\S+|\S{1,64}@\w\S+|\$\$.{1,500}?\$\$|\\\[.{1,500}?\\\]|</?\w[^<>\n]{0,80}>", re.S)
-# A quotation, or else a sentence.
-_SEGMENT = re.compile(
-    r"""(?P<quoted>"[^"\n]{1,400}"|“[^“”\n]{1,400}”|«[^«»\n]{1,400}»|(?<!\w)[‘'][^‘’'\n]{1,200}[’'](?!\w))"""
-    rf"""|[^\n"“«](?:[^\n"“«‘'{SENTENCE_ENDS}]|[.!?](?!\s)|(?<=\w)[‘']){{0,1000}}[{SENTENCE_ENDS}]?"""
+# A text with none of these cannot match that pattern, which saves the search.
+_NOT_PROSE_SIGNS = ("://", "@", "$$", "\\[", "<")
+_QUOTED = r"""(?P<quoted>"[^"\n]{1,400}"|“[^“”\n]{1,400}”|«[^«»\n]{1,400}»|(?<!\w)[‘'][^‘’'\n]{1,200}[’'](?!\w))"""
+_PLAIN, _INNER_MARK = rf"""[^\n"“«‘'{SENTENCE_ENDS}]""", r"[.!?](?!\s)|(?<=\w)[‘']"
+_LONGEST = 1000
+# A quotation, or else a sentence. The second pattern is much faster, but does not cut a long one into pieces.
+_SEGMENT, _WHOLE_SEGMENT = (
+    re.compile(rf"""{_QUOTED}|[^\n"“«]{inside}[{SENTENCE_ENDS}]?""")
+    for inside in (f"(?:{_PLAIN}|{_INNER_MARK}){{0,{_LONGEST}}}", f"(?:{_PLAIN}+|{_INNER_MARK})*")
 )
-_NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}'’]+")
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     words: str
     span: tuple[int, int]
     # A quotation with other text beside it.
@@ -38,16 +42,32 @@ class Segment:
     quoted: bool
     # One for each comma, and one more.
     items: int
+    size: int
 
 
 def segments(code: Code) -> Iterator[Segment]:
     """The sentences and quotations, less code and links."""
-    prose = _NOT_PROSE.sub(lambda found: "\n" * len(found[0]), code.blanked())
-    length = len(prose.strip())
-    for found in _SEGMENT.finditer(prose):
-        if words := _NOT_LETTERS.sub(" ", found[0]).strip():
+    # numpy is slow to import, and many commands never get here.
+    from evalkit.detectors.arrays import only_letters
+
+    prose = code.blanked()
+    if any(map(prose.__contains__, _NOT_PROSE_SIGNS)):
+        prose = _NOT_PROSE.sub(lambda found: "\n" * len(found[0]), prose)
+    length, letters = len(prose.strip()), only_letters(prose)
+    for found in _sentences(prose):
+        start, end = span = found.span()
+        if words := " ".join(letters[start:end].split()):
             quoted = bool(found["quoted"])
-            yield Segment(words, found.span(), quoted and len(found[0]) < 0.9 * length, quoted, found[0].count(",") + 1)
+            aside = quoted and end - start < 0.9 * length
+            yield Segment(words, span, aside, quoted, found[0].count(",") + 1, size(words))
+
+
+def _sentences(prose: str) -> Iterator[re.Match[str]]:
+    for found in _WHOLE_SEGMENT.finditer(prose):
+        if len(found[0]) > _LONGEST:
+            yield from _SEGMENT.finditer(prose, found.start())
+            return
+        yield found
 
 
 def size(words: str) -> int:
@@ -65,6 +85,18 @@ def identifier() -> Any:
     return model
 
 
+def best_labels(texts: Sequence[str]) -> list[str]:
+    """The likeliest language of each. One call for many texts is faster than a call for each."""
+    return _classifier().best(texts) if texts else []
+
+
+@cache
+def _classifier() -> "Classifier":
+    from evalkit.detectors.arrays import Classifier
+
+    return Classifier(identifier())
+
+
 @cache
 def labels(lang: str) -> frozenset[str]:
     """The identifier's labels that count as this language."""
@@ -75,9 +107,10 @@ def feature_counts(words: str) -> dict[int, int]:
     """How often each of the model's letter sequences occurs."""
     from py3langid.langid import visit_counts
 
+    from evalkit.detectors.arrays import encoded
+
     model = identifier()
-    text = unicodedata.normalize("NFC", words.lower() if words.isupper() else words)
-    return visit_counts(model.tk_nextmove, _row_starts(), model.tk_output, text.encode()) or {}
+    return visit_counts(model.tk_nextmove, _row_starts(), model.tk_output, encoded(words)) or {}
 
 
 @cache

@@ -7,6 +7,7 @@ from evalkit.detectors.findings import Code, Finding
 from evalkit.detectors.identifier import (
     MIN_LETTERS,
     Segment,
+    best_labels,
     identifier,
     in_scripts,
     is_plain_english,
@@ -25,6 +26,7 @@ SENTENCE_LEAD = 1.5
 POOLED_LEAD = 0.0
 # Names and loan words look foreign, so a list of single words needs this many letters to be called so.
 MIN_LIST_LETTERS = 80
+_FEWEST_LETTERS = MIN_LETTERS // 2
 
 
 @dataclass(frozen=True)
@@ -61,19 +63,22 @@ def _count_letters(code: Code, lesson: Lesson | None) -> tuple[Counter[str], lis
     letters: Counter[str] = Counter()
     foreign: list[Segment] = []
     unclear: list[Segment] = []
-    for segment in segments(code):
-        found = _identify([segment], lesson, SENTENCE_LEAD)
+    sentences = list(segments(code))
+    long_enough = [segment.words for segment in sentences if segment.size >= _FEWEST_LETTERS]
+    best = dict(zip(long_enough, best_labels(long_enough), strict=True)) if lang and _is_known(lang) else {}
+    for segment in sentences:
+        found = _identify([segment], lesson, SENTENCE_LEAD, best.get(segment.words))
         if found is None:
             if not segment.quoted:
                 unclear.append(segment)
         # A quotation may be in any language, unless there is nothing else.
         elif found == lang or not segment.aside:
-            letters[found] += size(segment.words)
+            letters[found] += segment.size
             if found != lang:
                 foreign.append(segment)
     # Lists and short lines say little one by one, but enough together.
     if unclear and (found := _identify(unclear, lesson, POOLED_LEAD)):
-        letters[found] += sum(size(segment.words) for segment in unclear)
+        letters[found] += sum(segment.size for segment in unclear)
     return letters, foreign
 
 
@@ -87,28 +92,29 @@ def _is_partial(lesson: Lesson) -> bool:
     return lesson.lang in INSEPARABLE or lesson.learnt is None or lesson.learnt.too_close
 
 
-def _identify(parts: list[Segment], lesson: Lesson | None, lead: float) -> str | None:
-    words = " ".join(part.words for part in parts)
-    if size(words) < MIN_LETTERS // 2:
+def _identify(parts: list[Segment], lesson: Lesson | None, lead: float, best: str | None = None) -> str | None:
+    """`best` is the identifier's first choice, if that is at hand."""
+    words, letters = " ".join([part.words for part in parts]), sum([part.size for part in parts])
+    if letters < _FEWEST_LETTERS:
         return None
     if lesson is None:
         found = rival(words, None)
     elif _is_known(lesson.lang):
-        found = _among_known(words, lesson)
+        found = _among_known(words, lesson, best or identifier().classify(words)[0])
     else:
         found = _with_learning(words, lesson, lead)
     if found is None or (lesson and found == lesson.lang):
         return found
     items = sum(part.items for part in parts)
-    is_list = items > 2 and len(words.split()) <= 2 * items and size(words) <= 15 * items
-    if is_list and size(words) < MIN_LIST_LETTERS and (lesson is None or in_scripts(words, lesson.scripts)):
+    is_list = items > 2 and len(words.split()) <= 2 * items and letters <= 15 * items
+    if is_list and letters < MIN_LIST_LETTERS and (lesson is None or in_scripts(words, lesson.scripts)):
         return None
-    return _reported(found, lesson) if size(words) >= MIN_LETTERS else None
+    return _reported(found, lesson) if letters >= MIN_LETTERS else None
 
 
-def _among_known(words: str, lesson: Lesson) -> str | None:
+def _among_known(words: str, lesson: Lesson, best: str) -> str | None:
     # The usual case needs no ranking.
-    if identifier().classify(words)[0] in labels(lesson.lang):
+    if best in labels(lesson.lang):
         # A borrowed label can cover other scripts too: "ku" is Kurdish in Latin letters as well as Sorani.
         borrowed = lesson.lang not in labels(lesson.lang)
         return ANOTHER_SCRIPT if borrowed and not in_scripts(words, lesson.scripts) else lesson.lang

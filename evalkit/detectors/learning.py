@@ -67,7 +67,7 @@ class Learnt:
         # Text that is strange to the rival too is no evidence for it.
         strange = np.maximum(-known - _entropies() * features.total - MAX_SURPRISE * features.total, 0)
         leads = known - own - self.allowance * features.total - strange
-        leads[self.own | (np.array(identifier().nb_classes) == "zxx")] = -np.inf
+        leads[self.own | _no_language()] = -np.inf
         best = int(leads.argmax())
         return identifier().nb_classes[best], float(leads[best]) / features.total**0.5
 
@@ -122,6 +122,11 @@ def _fit(sentences: Sequence[Features]) -> Floats:
     background /= background.sum()
     weights: Floats = np.log(OWN_WEIGHT * counts / max(counts.sum(), 1) + (1 - OWN_WEIGHT) * background)
     return weights
+
+
+@cache
+def _no_language() -> NDArray[np.bool_]:
+    return np.array([label == "zxx" for label in identifier().nb_classes])
 
 
 @cache

@@ -67,9 +67,9 @@ def _sentences(texts: Iterable[str]) -> list[str]:
     letters = 0
     for text in texts:
         for segment in segments(Code(text)):
-            if size(segment.words) >= MIN_LETTERS // 2 and segment.words not in found:
+            if segment.size >= MIN_LETTERS // 2 and segment.words not in found:
                 found[segment.words] = None
-                letters += size(segment.words)
+                letters += segment.size
             if letters >= MAX_LESSON:
                 return list(found)
     return list(found)

@@ -12,7 +12,8 @@ _MAX_PERIOD = 4000
 _PROBE = 12
 _ENDING = 4000
 _PHRASE = 8
-_BLANK = re.compile(r"\s(?<!\s\s)\s{400,}")
+_BLANKS = 400
+_BLANK = re.compile(rf"\s(?<!\s\s)\s{{{_BLANKS},}}")
 _UNEVEN = re.compile(r"\d{1,6}|\s{2,}")
 _ITEM = re.compile(rf"[^\n{SENTENCE_ENDS}]+")
 _LETTER = re.compile(r"[^\W\d_]")
@@ -20,9 +21,9 @@ _COUNTER = "\ufdd1"
 
 
 def find_loop(text: str, code: Code) -> Finding | None:
-    if blank := _BLANK.search(text):
-        return Finding("loop", "blank space", *blank.span())
     even = _Evened(text)
+    if len(text) - len(even.text) >= _BLANKS and (blank := _BLANK.search(text)):
+        return Finding("loop", "blank space", *blank.span())
     end = len(even.text.rstrip())
     for start, stop, period in _periodic_runs(even.text):
         unit = even.text[start : start + period]

@@ -7,7 +7,8 @@ from evalkit.detectors.findings import Code, Finding
 from evalkit.language.scripts import latin_length
 
 _ENDING = 400
-_DOTTED_NUMBER = re.compile(r"(?<!\d)(\d{1,3}[.:/-])\1{7,}")
+# Looking behind after the first digit, and not before it, lets the search skip to digits.
+_DOTTED_NUMBER = re.compile(r"(\d(?<!\d\d)\d{0,2}[.:/-])\1{7,}")
 _LIST_ITEM = re.compile(r"^[ \t]*(?:\d{1,3}[.)]|[-*•])[ \t]+(.+)", re.M)
 _ITEMS_ALIKE = 8
 _SHARED_LETTERS = 20
@@ -43,6 +44,8 @@ def _repeating_end(text: str) -> int | None:
 
 def _items_that_end_alike(text: str) -> Finding | None:
     """A list in which item after item is mostly the same ending."""
+    if text.count("\n") < _ITEMS_ALIKE - 1:
+        return None
     items = list(_LIST_ITEM.finditer(text))
     backwards = [item[1].rstrip()[::-1] for item in items]
     for first in range(len(items) - _ITEMS_ALIKE + 1):

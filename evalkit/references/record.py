@@ -8,9 +8,8 @@ from functools import cached_property
 
 from evalkit.calls import Likelihoods
 from evalkit.frozen import Frozen
-from evalkit.references.score import reference_score
+from evalkit.references.score import Compared, reference_scores
 from evalkit.replies.record import SetReplies
-from evalkit.replies.transcript import Transcript
 from evalkit.runner.jobs import Keys
 from evalkit.runner.missing import UsedResults
 
@@ -59,12 +58,18 @@ class SetReferences:
     @cached_property
     def scores(self) -> dict[tuple[str, str, int], float]:
         """By arm, item and the turn's index, wherever there is both a reply and a reference."""
-        return {
-            (arm, item_id, index): score
-            for arm, by_item in self.replies.transcripts.items()
-            for item_id, transcript in by_item.items()
-            for index, score in _scores(transcript)
-        }
+        compared = {arm: dict(self._compared(arm)) for arm in self.replies.arms}
+        cases = {arm: list(by_place.values()) for arm, by_place in compared.items()}
+        scores = self.replies.cache.within("references").derived(reference_scores, cases, Compared.size)
+        return {place: score for arm in compared for place, score in zip(compared[arm], scores[arm], strict=True)}
+
+    def _compared(self, arm: str) -> Iterator[tuple[tuple[str, str, int], Compared]]:
+        for item_id in self.due:
+            transcript = self.replies.transcripts[arm][item_id]
+            for index, reply in enumerate(transcript.replies):
+                if (turn := transcript.item.turns[index]).reference:
+                    flags = transcript.inspections[index].flags
+                    yield (arm, item_id, index), Compared(reply.text, turn.reference, flags, turn.message)
 
     def surprises(self, arm: str) -> Iterator[Surprise]:
         for item_id, keys in self.record.references.get(arm, {}).items():
@@ -91,9 +96,3 @@ class SetReferences:
         }
         for row in self.replies.rows():
             yield row | {"reference_score": by_turn.get((row["arm"], row["id"], row["turn"]))}
-
-
-def _scores(transcript: Transcript) -> Iterator[tuple[int, float]]:
-    for index, reply in enumerate(transcript.replies):
-        if (turn := transcript.item.turns[index]).reference:
-            yield index, reference_score(reply.text, turn.reference, transcript.inspections[index].flags, turn.message)

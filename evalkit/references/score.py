@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import regex
 
@@ -17,6 +17,20 @@ _BETA = 3
 _NO_ANSWER = frozenset({"loop", "echo", "same_reply", "empty", "wrong_language"})
 _NO_ANSWER_FACTOR = 0.1
 _PUNCTUATION = regex.compile(r"\p{P}+")
+
+
+class Compared(NamedTuple):
+    reply: str
+    reference: str
+    flags: list[str]
+    prompt: str
+
+    def size(self) -> int:
+        return len(self.reply) + len(self.reference)
+
+
+def reference_scores(batch: list[Compared]) -> list[float]:
+    return [reference_score(*compared) for compared in batch]
 
 
 def reference_score(reply: str, reference: str, flags: Collection[str], prompt: str = "") -> float:

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from typing import Self
 
 from evalkit.calls import Reply
-from evalkit.detectors import BROKEN, FLAGS
+from evalkit.detectors import BROKEN, FLAGS, Inspection
 from evalkit.frozen import Frozen
+from evalkit.replies.cache import NO_CACHE, Cache
+from evalkit.replies.inspecting import Subject, packed_inspections, unpacked
 from evalkit.replies.lessons import study_lessons
 from evalkit.replies.transcript import ArmTranscripts, Transcript, with_stock_replies
 from evalkit.runner.jobs import Keys
@@ -70,20 +73,43 @@ class Splits:
 class SetReplies:
     """Every arm's replies to one set, as the store has them."""
 
-    def __init__(self, study: Study, name: str, record: RepliesRecord, results: UsedResults) -> None:
-        self.study, self.name = study, name
+    def __init__(
+        self, study: Study, name: str, record: RepliesRecord, results: UsedResults, cache: Cache = NO_CACHE
+    ) -> None:
+        self.study, self.name, self.cache = study, name, cache.within(name)
         self.items = {item.id: item for item in study.sets[name].items}
         self.units = units(study.sets[name].items)
         self.arms = study.arms_of(name)
         self.pairs = study.pairs_of(name)
-        lessons = study_lessons(study)
+        self._lessons = study_lessons(study)
         self.transcripts: dict[str, ArmTranscripts] = {}
         for arm in self.arms:
+            inspected, keys = partial(self._inspections_of, arm), record.replies[arm]
             by_item = {
-                item_id: _read(Transcript(item, lessons=lessons), record.replies[arm][item_id], results)
+                item_id: _read(Transcript(item, lessons=self._lessons, inspected=inspected), keys[item_id], results)
                 for item_id, item in self.items.items()
             }
             self.transcripts[arm] = with_stock_replies(by_item)
+
+    def _inspections_of(self, arm: str, item_id: str) -> list[Inspection]:
+        return self._inspections[arm][item_id]
+
+    @cached_property
+    def _inspections(self) -> dict[str, dict[str, list[Inspection]]]:
+        """By arm and item."""
+        subjects = {
+            arm: [
+                transcript.subject(index) for transcript in by_item.values() for index in range(len(transcript.replies))
+            ]
+            for arm, by_item in self.transcripts.items()
+        }
+        work = partial(packed_inspections, self._lessons)
+        packed = self.cache.within("flags").derived(work, subjects, Subject.size, given=self._lessons)
+        found = {}
+        for arm, by_item in self.transcripts.items():
+            inspections = map(unpacked, packed[arm])
+            found[arm] = {item_id: list(islice(inspections, len(one.replies))) for item_id, one in by_item.items()}
+        return found
 
     @cached_property
     def turns(self) -> dict[str, list[ArmTurn]]:

@@ -1,13 +1,14 @@
 """One arm's replies to one prompt or conversation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from evalkit.calls import PLANNED, Failure, Reply, Result
-from evalkit.detectors import Inspection, inspect
+from evalkit.detectors import Inspection
 from evalkit.detectors.echoes import stock_replies
 from evalkit.detectors.lessons import Lesson
+from evalkit.replies.inspecting import Subject
 from evalkit.runner.missing import FILTERED, Cause
 from evalkit.study.prompts import Item
 
@@ -26,10 +27,12 @@ class Transcript:
     lessons: Mapping[str, Lesson] = field(default_factory=dict, compare=False, repr=False)
     # What the arm replies whatever it is asked. It is known once the whole set is answered.
     stock: frozenset[str] = frozenset()
+    # Gives an item's inspections, where a whole set is inspected at once.
+    inspected: Callable[[str], list[Inspection]] | None = field(default=None, compare=False, repr=False)
 
     def then(self, key: str, result: Result | None) -> "Transcript":
         """With the next turn's result."""
-        keys = (*self.keys, key)
+        replies, cause = self.replies, None
         if not isinstance(result, Reply):
             cause = Cause(result.message if isinstance(result, Failure) else "the run stopped")
         elif result.filtered:
@@ -37,8 +40,8 @@ class Transcript:
         elif self.lacks_history(result):
             cause = DROPPED_HISTORY
         else:
-            return replace(self, keys=keys, replies=(*self.replies, result), stopped_by=None)
-        return replace(self, keys=keys, stopped_by=cause)
+            replies += (result,)
+        return Transcript(self.item, (*self.keys, key), replies, cause, self.lessons, self.stock, self.inspected)
 
     def lacks_history(self, result: Result | None) -> bool:
         """Some servers cut a conversation to fit, with no error. Their count of prompt tokens then stops rising."""
@@ -58,25 +61,21 @@ class Transcript:
     def cut(self) -> bool:
         return any(reply.cut for reply in self.replies)
 
-    def inspect(self, index: int) -> Inspection:
+    def subject(self, index: int) -> Subject:
         turn, reply = self.item.turns[index], self.replies[index]
         if reply.finish == PLANNED:
-            return inspect("planned")
-        earlier = [before.text for before in self.replies[:index]]
-        return inspect(
-            reply.text,
-            turn.lang,
-            cut=reply.cut,
-            prompt=turn.message,
-            context=turn.context,
-            earlier=earlier,
-            lesson=self.lessons.get(turn.lang or ""),
-            reference=turn.reference,
-            stock=self.stock,
-        )
+            return Subject("planned")
+        earlier = tuple([before.text for before in self.replies[:index]])
+        is_stock = bool(self.stock) and reply.text.strip() in self.stock
+        return Subject(reply.text, turn.lang, reply.cut, turn.message, turn.context, earlier, turn.reference, is_stock)
+
+    def inspect(self, index: int) -> Inspection:
+        return self.subject(index).inspection(self.lessons)
 
     @cached_property
     def inspections(self) -> list[Inspection]:
+        if self.inspected:
+            return self.inspected(self.item.id)
         return [self.inspect(index) for index in range(len(self.replies))]
 
     @cached_property
@@ -103,4 +102,4 @@ def with_stock_replies(by_item: ArmTranscripts) -> ArmTranscripts:
         for transcript in by_item.values()
         for turn, reply in zip(transcript.item.turns, transcript.replies, strict=False)
     )
-    return {item_id: replace(transcript, stock=stock) for item_id, transcript in by_item.items()}
+    return {item_id: replace(transcript, stock=stock) for item_id, transcript in by_item.items()} if stock else by_item

@@ -9,6 +9,7 @@ from pathlib import Path
 from evalkit.errors import InputError
 from evalkit.models.base import Workspace
 from evalkit.readers.yaml_file import Document
+from evalkit.replies.cache import Cache
 from evalkit.runner.runner import Executor, Runner, in_this_process
 from evalkit.runs.record import Run
 from evalkit.runs.summary import StoredRun
@@ -18,6 +19,7 @@ from evalkit.study.spec import StudySpec
 
 # File systems allow 255 bytes, and a file's name grows while it is being written.
 _LONGEST_NAME = 235
+_SCRATCH = ".scratch"
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class OutFolder:
         return self.root / "reports" / name
 
     def workspace(self, inputs: Path, batch_size: int | None = None, offline: bool = False) -> Workspace:
-        return Workspace(inputs, (self.root / "results" / ".scratch").resolve(), batch_size, offline)
+        return Workspace(inputs, (self.store.parent / _SCRATCH).resolve(), batch_size, offline)
 
     @contextmanager
     def runner(self, spec: StudySpec, inputs: Path, max_cost: float | None, ray: str | None) -> Iterator[Runner]:
@@ -78,14 +80,19 @@ class OutFolder:
                 folder.rmdir()
 
 
+def cached_run(run: Run, store: Store) -> StoredRun:
+    """Its flags and reference scores are kept beside the store."""
+    return StoredRun(run, store, Cache(store.path.absolute().parent / _SCRATCH / "derived"))
+
+
 def last_run(store: Store, study: Document | str) -> StoredRun:
     """By its name, or by its study, which must not have changed since."""
     if isinstance(study, str):
-        return StoredRun(Run.load(store, study), store)
+        return cached_run(Run.load(store, study), store)
     run = Run.load(store, name := study_name(study))
     if changed := changes(study, run.study, run.locations):
         raise InputError(
             f"{study.path} differs in its {', '.join(changed)} from the last run named '{name}'. "
             f"Run it again, or give '{name}' in place of the file to get that run."
         )
-    return StoredRun(run, store)
+    return cached_run(run, store)

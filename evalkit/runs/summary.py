@@ -12,6 +12,7 @@ from evalkit.judge.judgements import SetJudgements
 from evalkit.judge.standing import Standing, read_controls, standing
 from evalkit.references.figures import ReferenceFigures, reference_figures
 from evalkit.references.record import SetReferences
+from evalkit.replies.cache import NO_CACHE, Cache
 from evalkit.replies.figures import ReplyFigures, flag_pairs, reply_figures
 from evalkit.replies.record import SetReplies
 from evalkit.review.figures import ReviewFigures, review_figures
@@ -82,10 +83,11 @@ class Summary:
 
 
 class StoredRun:
-    def __init__(self, run: Run, store: Store) -> None:
+    def __init__(self, run: Run, store: Store, cache: Cache = NO_CACHE) -> None:
         self.run, self.study, self.store = run, run.study, store
         self.results = results = UsedResults(store, run.used, run.failures)
-        self.replies = {name: SetReplies(run.study, name, record, results) for name, record in run.sets.items()}
+        cache = cache.within(self.name)
+        self.replies = {name: SetReplies(run.study, name, record, results, cache) for name, record in run.sets.items()}
         self.references = [SetReferences(self.replies[name], record, results) for name, record in run.sets.items()]
         self.judgements = {
             name: SetJudgements(self.replies[name], record, results, len(run.judges))
