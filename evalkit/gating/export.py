@@ -1,7 +1,6 @@
 """Whether a model in Ollama is given what its source is given, and stops where its source stops."""
 
 import copy
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +15,7 @@ from evalkit.models.local.template import ChatFormat
 from evalkit.models.ollama import probes
 from evalkit.models.ollama.backend import Ollama
 from evalkit.models.ollama.manifest import Manifest
+from evalkit.text import composed
 
 # The least that Ollama gives a model by default, and what a mended Modelfile asks for.
 USUAL_CONTEXT, ROOMY_CONTEXT = 4096, 8192
@@ -168,7 +168,7 @@ class _Export:
         if self._adds_bos and not self._split_bos(as_read(chat, CONVERSATIONS[0], False))[0]:
             yield "the GGUF file adds a BOS that the source does not: convert it again with add_bos_token off"
         # Ollama's ways with Unicode and with spaces at the ends are no fault of the file.
-        sample = unicodedata.normalize("NFKC", " ".join(self.source.prompts))[:_SAMPLE_LETTERS].strip()
+        sample = composed(" ".join(self.source.prompts), "NFKC")[:_SAMPLE_LETTERS].strip()
         expected, found = len(chat.vocabulary.encode(sample, controls=True)), self._count(sample) - self._adds_bos
         if expected != found:
             yield f"the tokenizer differs: it makes {found} tokens of a text, not {expected}. Convert the model again"

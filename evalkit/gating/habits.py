@@ -1,8 +1,7 @@
 """How llama.cpp reads text differently from transformers, however faithful the conversion."""
 
-import unicodedata
-
 from evalkit.models.local.vocabulary import Vocabulary
+from evalkit.text import composed
 
 SPACE_AFTER_SPECIAL = (
     "llama.cpp always adds a space after a special token in a SentencePiece model, and transformers does not here, "
@@ -28,7 +27,7 @@ def habits_behind(one: Vocabulary, other: Vocabulary, text: str) -> list[str]:
     # Each habit is undone by hand, after which the tokens must be exactly the same.
     undone: dict[str, list[str]] = {text: []}
     for form in ("NFC", "NFKC"):
-        undone.setdefault(unicodedata.normalize(form, text), [_NOT_NORMALISED.format(form=form)])
+        undone.setdefault(composed(text, form), [_NOT_NORMALISED.format(form=form)])
     for changed, habits in undone.items():
         if llama_cpp.encode(changed) == expected:
             return habits

@@ -43,7 +43,8 @@ def _split_trace(text: str) -> tuple[str, str]:
             reasoning, _, answer = start.removeprefix(opening).partition(closing)
             return answer.lstrip(), reasoning.strip()
     # Where a server's template opens the trace, only its end is in the reply.
-    if closed := _CLOSED_UNOPENED.search(text):
+    # The pattern is slow to find nothing.
+    if ("</think>" in text or "<|END_THINKING|>" in text) and (closed := _CLOSED_UNOPENED.search(text)):
         reasoning, answer = text[: closed.start()], text[closed.end() :]
         if answer.strip() and not any(mark in reasoning for mark in ("<think>", "```")):
             return answer.lstrip(), reasoning.strip()

@@ -1,6 +1,7 @@
-"""How close one reply is to its reference. Nothing here is fitted to anybody's votes."""
+"""How close one reply is to its reference. No number here is fitted to anybody's votes."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import regex
 
@@ -13,6 +14,20 @@ _BETA = 3
 _NO_ANSWER = frozenset({"loop", "echo", "same_reply", "empty", "wrong_language"})
 _NO_ANSWER_FACTOR = 0.1
 _PUNCTUATION = regex.compile(r"\p{P}+")
+
+
+class Compared(NamedTuple):
+    reply: str
+    reference: str
+    flags: list[str]
+    prompt: str
+
+    def size(self) -> int:
+        return len(self.reply) + len(self.reference)
+
+
+def reference_scores(batch: list[Compared]) -> list[float]:
+    return [reference_score(*compared) for compared in batch]
 
 
 def reference_score(reply: str, reference: str, flags: Collection[str], prompt: str = "") -> float:
