@@ -86,17 +86,23 @@ def _played(references: SetReferences, pair: Pair, item_id: str) -> Played:
     if any((arm, item_id, index) not in scores for arm in pair for index in due):
         return Played(None)
 
+    def answers(arm: str, index: int) -> bool:
+        return is_an_answer(references.replies.transcripts[arm][item_id].inspections[index].flags)
+
     def lead(index: int) -> float:
         # Of two replies that answer nothing, neither is the better one.
-        if not any(is_an_answer(references.replies.transcripts[arm][item_id].inspections[index].flags) for arm in pair):
-            return 0
-        return scores[a, item_id, index] - scores[b, item_id, index]
+        return scores[a, item_id, index] - scores[b, item_id, index] if answers(a, index) or answers(b, index) else 0
 
     ours, theirs = ([references.replies.transcripts[arm][item_id].replies[index] for index in due] for arm in pair)
     return Played(
         outcome=majority(outcome_of(lead(index)) for index in due),
         extra_length=sum(len(reply.text) for reply in ours) - sum(len(reply.text) for reply in theirs),
-        cut=any(reply.cut for reply in ours + theirs),
+        # More tokens would not have mended a loop.
+        cut=any(
+            reply.cut and answers(arm, index)
+            for arm, replies in ((a, ours), (b, theirs))
+            for index, reply in zip(due, replies, strict=True)
+        ),
     )
 
 

@@ -143,3 +143,9 @@ def test_two_replies_that_answer_nothing_tie():
     looping = [f"{text.split()[0]} and so " * 30 for text in GOLD]
     (pair,) = evalkit.run(study(a=looping, b=[""] * 8)).summary["sets"]["single"]["reference_pairs"]
     assert (pair["ties"], pair["winner"]) == (8, None)
+
+
+def test_a_loop_that_is_cut_casts_no_doubt_on_its_loss():
+    written = study(a=GOLD, b=[f"{text.split()[0]} and so " * 30 for text in GOLD])
+    write("b.jsonl", [row | {"finish": "length"} for row in rows("b.jsonl")])
+    assert evalkit.run(written).verdict[0].endswith("of 8 prompts.")
