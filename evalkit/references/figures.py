@@ -93,16 +93,13 @@ def _played(references: SetReferences, pair: Pair, item_id: str) -> Played:
         # Of two replies that answer nothing, neither is the better one.
         return scores[a, item_id, index] - scores[b, item_id, index] if answers(a, index) or answers(b, index) else 0
 
-    ours, theirs = ([references.replies.transcripts[arm][item_id].replies[index] for index in due] for arm in pair)
+    replies = {arm: references.replies.transcripts[arm][item_id].replies for arm in pair}
+    # A reply that answers nothing loses for that, and not for its length or for being cut.
+    both_answer = [index for index in due if answers(a, index) and answers(b, index)]
     return Played(
         outcome=majority(outcome_of(lead(index)) for index in due),
-        extra_length=sum(len(reply.text) for reply in ours) - sum(len(reply.text) for reply in theirs),
-        # More tokens would not have mended a loop.
-        cut=any(
-            reply.cut and answers(arm, index)
-            for arm, replies in ((a, ours), (b, theirs))
-            for index, reply in zip(due, replies, strict=True)
-        ),
+        extra_length=sum(len(replies[a][index].text) - len(replies[b][index].text) for index in both_answer),
+        cut=any(replies[arm][index].cut for arm in pair for index in both_answer),
     )
 
 
