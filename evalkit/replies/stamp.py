@@ -10,8 +10,8 @@ from evalkit.text import digest
 
 _PACKAGE = Path(__file__).parent.parent
 # A test checks that the detectors and the score import nothing else of ours.
-COVERED = ("detectors", "errors.py", "language", "references", "replies", "text.py")
-_LIBRARIES = ("langcodes", "language_data", "numpy", "py3langid", "regex", "sacrebleu")
+COVERED = ("detectors", "errors.py", "language", "references", "replies", "stats", "text.py")
+_LIBRARIES = ("langcodes", "language_data", "numpy", "py3langid", "regex")
 
 
 def _source() -> str:

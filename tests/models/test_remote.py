@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import cli, cli_json, read, refuse, rows, served_study, write
+from tests.conftest import cli, cli_json, refuse, rows, served_study, write
 from tests.loopback import KEY, Server
 from tests.models.served import JUDGES, wins
 
@@ -35,7 +35,7 @@ def test_a_spent_quota_or_a_bad_key_stops_at_once_with_all_work_kept(server, jud
     served_study(server, judge=server.model(judge, concurrency=2))
     assert KEY not in cli("run", "study.yaml", status=exit_status).output
     assert len(refused) <= 2 and len(rows("results/study/outputs.jsonl")) == 16
-    assert not any(KEY in read(path) for path in Path().rglob("*.*"))
+    assert not any(KEY.encode() in path.read_bytes() for path in Path().rglob("*") if path.is_file())
     server.before, server.calls = lambda body: None, []
     assert wins(cli_json("run", "study.yaml")) == 8
     assert server.calls == server.judge_calls
@@ -45,7 +45,7 @@ def test_a_failed_item_is_missing_and_alone_runs_again(server):
     refuse(server, lambda number, body: "number 2?" in body["messages"][0]["content"], 500, f"echo {KEY}")
     served_study(server, arms=["gpt-good"], judge=None)
     assert cli_json("run", "study.yaml", status=3)["sets"]["single"]["arms"]["gpt-good"]["missing"] == 1
-    assert not any(KEY in read(path) for path in Path().rglob("*.*"))
+    assert not any(KEY.encode() in path.read_bytes() for path in Path().rglob("*") if path.is_file())
     server.before, server.calls = lambda body: None, []
     cli("run", "study.yaml")
     assert len(server.calls) == 1

@@ -35,7 +35,7 @@ def test_results_follow_the_design(server):
 def test_a_second_run_and_renamed_arms_make_no_call(server):
     study = served_study(server, arms=("m-good", "m-poor", "mixed"))
     cli("run", "study.yaml")
-    calls, files = len(server.calls), {path: path.read_bytes() for path in Path().glob("re*/**/*.*")}
+    calls, files = len(server.calls), {path: path.read_bytes() for path in Path().glob("re*/**/*.*") if path.is_file()}
     cli("run", "study.yaml")
     assert files == {path: path.read_bytes() for path in files}
     write("study.yaml", study | {"arms": {f"new {n}": arm for n, arm in enumerate(reversed(study["arms"].values()))}})
