@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 import orjson
 
-from evalkit.disk import reading, write_text
+from evalkit.disk import reading, to_json, write_text
 from evalkit.errors import InputError, suggest
 from evalkit.render.markdown import words_in_sight
 from evalkit.report import layout_of
@@ -71,7 +71,7 @@ def update_card(path: Path, runs: Sequence[StoredRun], arm: str | None) -> bool:
 
 def _evidence(card: Path, layout: StudyLayout) -> str | None:
     """The folder beside the card in which this very run is published."""
-    sets = orjson.loads(orjson.dumps(plain(layout.summary.sets)))
+    sets = orjson.loads(to_json(plain(layout.summary.sets)))
     for path in sorted([*card.parent.glob("*/summary.json"), *card.parent.glob("*/*/summary.json")]):
         with suppress(OSError, ValueError, LookupError, TypeError):
             found = orjson.loads(path.read_bytes()) if path.with_name("report.md").exists() else {}

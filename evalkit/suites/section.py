@@ -84,6 +84,8 @@ def _on_accuracy(subject: str, gap: MeanDifference) -> str:
     lead = gap.estimate if (gap.estimate.mean or 0) >= 0 else reversed_sign(gap.estimate)
     ahead, behind = (gap.a, gap.b) if lead is gap.estimate else (gap.b, gap.a)
     points, low, high = (number(part and 100 * part, ".1f") for part in (lead.mean, lead.low, lead.high))
+    if not lead.mean:
+        return f"On {subject}, {ahead} and {behind} are level."
     if excludes_zero(lead):
         return f"On {subject}, {ahead} is better than {behind} by {points} points in 100 (probably {low} to {high})."
     return f"On {subject}, {ahead} is {points} points in 100 ahead of {behind}, which could be chance."

@@ -76,7 +76,9 @@ def test_a_script_needs_no_main_guard():
 @pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
 def test_ctrl_c_ends_everything_quietly():
     text = """
-import itertools
+import itertools, signal
+# A job that a shell starts in the background ignores Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     for case, _ in workers.in_parallel(with_process, itertools.count(), int):
         if case == 50:
