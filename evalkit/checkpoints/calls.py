@@ -51,7 +51,7 @@ def choose(runner: Runner, study: Study, training: Training, earlier: Earlier | 
     arms = {BASE: Screened(step=0)} if BASE in study.spec.arms else {}
     arms |= {arm: Screened(step=step, history=folder.history(step)) for arm, step in folder.steps.items()}
     models = {arm: runner.open(study.spec.arms[arm], chat=True) for arm in arms}
-    fingerprints = {arm: model.fingerprint | {"id": model.id} for arm, model in models.items()}
+    fingerprints = {arm: model.identity for arm, model in models.items()}
     record = CheckpointsRecord(
         set=name, base=BASE if BASE in arms else None, arms=arms, english=_english(), being_written=folder.being_written
     )

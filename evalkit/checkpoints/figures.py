@@ -75,6 +75,7 @@ def checkpoint_figures(
     best = next((name for name in runners_up if winner(name, leader) == name), leader)
     worse = [name for name in record.finalists if winner(name, best) == best]
     curve, steps = _curve(screening), {name: arm.step for name, arm in record.arms.items()}
+    against_base = winner(best, record.base)
     ever = screening.race_with_deleted.as_good
     return CheckpointFigures(
         best=best if curve[best].replies else None,
@@ -84,7 +85,7 @@ def checkpoint_figures(
         lost=ever[0] if all(curve[name].deleted for name in ever) else None,
         overtaken=leader if best != leader else None,
         base=record.base,
-        beats_base=winner(best, record.base) == best if winner(best, record.base) else None,
+        beats_base=against_base == best if against_base else None,
         english_slipped_from=next((steps[name] for name, point in curve.items() if point.english_slipped), None),
         english_replies_worse=winner(best, record.base, in_english) not in (None, best),
         english_replies_trail=any(p.leader == record.base for p in in_english if {p.a, p.b} == {best, record.base}),

@@ -1,6 +1,5 @@
 """Which test items stand in a training corpus."""
 
-import multiprocessing
 import os
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from evalkit.cores import usable_cores
 from evalkit.errors import EvalkitError, InputError, Stopped
 from evalkit.overlap.corpus import Block, read_blocks
 from evalkit.overlap.figures import Match, Overlap, Place, RunLength
@@ -101,7 +101,7 @@ def _scan_in_worker(block: Block) -> Found:
 def _on_all_cores(scanner: Scanner, files: Sequence[Path]) -> Iterator[Found]:
     blocks = chain.from_iterable(map(read_blocks, files))
     yield scanner.scan(islice(blocks, _BLOCKS_WITHOUT_WORKERS))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else multiprocessing.cpu_count()
+    cores = usable_cores()
     pending: deque[Future[Found]] = deque()
     try:
         with ProcessPoolExecutor(cores, initializer=_keep_in_worker, initargs=(scanner,)) as pool:

@@ -16,6 +16,7 @@ from itertools import chain, islice
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from evalkit.cores import usable_cores
 from evalkit.replies.stamp import SOURCE
 
 Case = TypeVar("Case")
@@ -38,7 +39,7 @@ def in_parallel(
     reader = _Batches(cases, size)
     batches: Iterator[list[Case]] = iter(reader)
     first = list(islice(batches, MIN_BATCHES))
-    count = min(_cores(), MAX_WORKERS) if len(first) == MIN_BATCHES else 1
+    count = min(usable_cores(), MAX_WORKERS) if len(first) == MIN_BATCHES else 1
     batches = chain(first, batches)
     for found in _from_workers(work, batches, count) if count > 1 else map(work, batches):
         yield from found
@@ -66,10 +67,6 @@ class _Batches(Generic[Case]):
             self.error = error
         if batch:
             yield batch
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _from_workers(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from statistics import fmean
 
@@ -11,7 +12,7 @@ from evalkit.judge.exam import UNSTATED
 from evalkit.language.codes import language_name
 from evalkit.references.figures import ReferencePair
 from evalkit.render.numbers import and_missing, listed, plural
-from evalkit.report.findings import Finding, findings, sentence
+from evalkit.report.findings import Basis, Finding, findings, sentence
 from evalkit.runs.summary import StoredRun
 from evalkit.stats.intervals import ALPHA
 from evalkit.stats.pairs import units_needed
@@ -45,8 +46,14 @@ class Answer:
         return found.pair.descriptive, self._is_english_check(found)
 
     def _is_english_check(self, found: Finding) -> bool:
-        """A set in English, in a study that is about another language."""
-        return self.run.is_english(found.set) and not all(map(self._is_mostly_english, self.summary.sets))
+        return found.set in self._english_checks
+
+    @cached_property
+    def _english_checks(self) -> list[str]:
+        """The sets in English, in a study that is about another language."""
+        if all(map(self._is_mostly_english, self.summary.sets)):
+            return []
+        return list(filter(self.run.is_english, self.summary.sets))
 
     def _is_mostly_english(self, set_name: str) -> bool:
         return fmean(turn.lang == "en" for item in self.run.study.sets[set_name].items for turn in item.turns) > 0.5
@@ -123,8 +130,11 @@ class Answer:
         failed = self.summary.judge.models and self.summary.judge.trusted is False
         said = [f"The judge failed its exam{self._exam(False)}, so its opinion there is left out."] if failed else []
         told = [*self.main, *(found for other in self.others for found in other if found.state == "proven")]
-        if grounds := list({found.basis: self._ground(found) for found in reversed(told)}.values())[::-1]:
-            said.append(f"This rests on {', and on '.join(grounds)}.")
+        grounds: dict[Basis, str] = {}
+        for found in told:
+            grounds.setdefault(found.basis, self._ground(found))
+        if grounds:
+            said.append(f"This rests on {', and on '.join(grounds.values())}.")
         if self.main:
             said += self._second_opinions(self.main[0])
         if said:

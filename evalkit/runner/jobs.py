@@ -28,6 +28,11 @@ class Model:
     def spec(self) -> ModelSpec:
         return self.backend.spec
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        """As a record holds it."""
+        return self.fingerprint | {"id": self.id}
+
     @cached_property
     def price(self) -> Price | None:
         return find_price(self.spec)

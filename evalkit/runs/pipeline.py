@@ -129,8 +129,8 @@ def _judge_and_record(
     return Run(
         version=version("blind-evalkit"),
         study=study,
-        arms={arm: model.fingerprint | {"id": model.id} for arm, model in arms.items()},
-        judges=[judge.fingerprint | {"id": judge.id} for judge in judges],
+        arms={arm: model.identity for arm, model in arms.items()},
+        judges=[judge.identity for judge in judges],
         sets={
             name: SetRecord(
                 replies=reply_keys(by_arm), references=(references or {}).get(name, {}), **dict(judged[name])

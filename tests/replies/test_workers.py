@@ -16,14 +16,14 @@ pytestmark = pytest.mark.slow
 PRELUDE = """
 from evalkit.replies import workers
 from tests.replies.working import with_process
-workers.BATCH, workers._cores = 1, lambda: 2
+workers.BATCH, workers.usable_cores = 1, lambda: 2
 """
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(workers, "BATCH", 1)
-    monkeypatch.setattr(workers, "_cores", lambda: 2)
+    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
 
 
 def results(cases):
@@ -102,7 +102,7 @@ def test_check_prints_the_same_with_workers_and_all_that_stands_before_a_bad_row
         [*({"id": n // 3, "turn": n % 3 + 1, "text": t} for n, t in enumerate(texts)), {"text": "a", "lang": "?"}],
     )
     shared = cli("check", path, "--lang", "cy", "--json", status=2)
-    monkeypatch.setattr(workers, "_cores", lambda: 1)
+    monkeypatch.setattr(workers, "usable_cores", lambda: 1)
     assert shared.stdout == cli("check", path, "--lang", "cy", "--json", status=2).stdout
     assert len(shared.stdout.splitlines()) == len(texts)
     assert "line 49" in shared.stderr
