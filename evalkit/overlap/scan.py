@@ -1,21 +1,20 @@
 """Which test items stand in a training corpus."""
 
 import os
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from evalkit.cores import usable_cores
-from evalkit.errors import EvalkitError, InputError, Stopped
+from evalkit.errors import EvalkitError, InputError
 from evalkit.overlap.corpus import Block, read_blocks
 from evalkit.overlap.figures import Match, Overlap, Place, RunLength
 from evalkit.overlap.ngrams import Index, TestItem
 from evalkit.stats.intervals import proportion
+from evalkit.workers import Forked, in_workers
 
 # Starting workers takes longer than scanning this many blocks.
 _BLOCKS_WITHOUT_WORKERS = 4
@@ -45,10 +44,10 @@ class Scanner:
     def scan(self, blocks: Iterable[Block]) -> Found:
         total = Found()
         for block in blocks:
-            total.add(self._scan_block(block))
+            total.add(self.scan_block(block))
         return total
 
-    def _scan_block(self, block: Block) -> Found:
+    def scan_block(self, block: Block) -> Found:
         numbered = list(block.documents(self.fields))
         found, matching = Found(len(numbered)), set()
         # An item can match twice in a document: by its short first text, and by a run of another.
@@ -87,32 +86,10 @@ def find_overlap(
     return Overlap(len(items), total.documents, len(files), results)
 
 
-_in_worker: list[Scanner] = []
-
-
-def _keep_in_worker(scanner: Scanner) -> None:
-    _in_worker.append(scanner)
-
-
-def _scan_in_worker(block: Block) -> Found:
-    return _in_worker[0].scan([block])
-
-
 def _on_all_cores(scanner: Scanner, files: Sequence[Path]) -> Iterator[Found]:
     blocks = chain.from_iterable(map(read_blocks, files))
     yield scanner.scan(islice(blocks, _BLOCKS_WITHOUT_WORKERS))
-    cores = usable_cores()
-    pending: deque[Future[Found]] = deque()
-    try:
-        with ProcessPoolExecutor(cores, initializer=_keep_in_worker, initargs=(scanner,)) as pool:
-            for block in blocks:
-                pending.append(pool.submit(_scan_in_worker, block))
-                # Reading no further ahead than this is what keeps memory flat.
-                if len(pending) > 2 * cores:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
-    except BrokenProcessPool:
-        raise Stopped("A scanning process was killed, perhaps for lack of memory.") from None
+    yield from in_workers(scanner.scan_block, blocks, usable_cores(), Forked)
 
 
 def _scan_file(scanner: Scanner, path: Path, folder: Path) -> Found | EvalkitError:

@@ -12,8 +12,8 @@ import orjson
 
 from evalkit.disk import write_file
 from evalkit.errors import Stopped
+from evalkit.replies.parallel import in_parallel
 from evalkit.replies.stamp import stamp
-from evalkit.replies.workers import in_parallel
 from evalkit.text import digest
 
 Case = TypeVar("Case", bound=tuple[Any, ...])

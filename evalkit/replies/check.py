@@ -14,7 +14,7 @@ from evalkit.detectors.lessons import Lesson
 from evalkit.readers.replies import read_replies, row_language
 from evalkit.readers.samples import read_sample
 from evalkit.replies.inspecting import Subject, packed_inspections, unpacked
-from evalkit.replies.workers import in_parallel
+from evalkit.replies.parallel import in_parallel
 
 _REMEMBERED_TURNS = 50
 # Longer replies are not compared across the file, so that it need not fit in memory.
