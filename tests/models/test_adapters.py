@@ -1,4 +1,7 @@
+import os
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import peft
 import pytest
@@ -9,8 +12,8 @@ from evalkit.calls import Call, Score
 from evalkit.errors import InputError
 from evalkit.models.base import Feed
 from tests import tiny
-from tests.conftest import write
-from tests.models.studies import backend, fp32, replies
+from tests.conftest import spawn, write
+from tests.models.studies import backend, fp32, replies, study
 from tests.models.test_hf import assert_same_as_generate
 
 ASKED = Score("The cat sat on the", (" mat today",))
@@ -155,3 +158,36 @@ def test_an_adapter_whose_base_is_gone_says_how_to_name_it(llama, tmp_path):
     with pytest.raises(InputError, match=r"model: hf:BASE, adapters: \[a\]"):
         backend("hf:a").fingerprint()
     assert TIED not in backend("hf:a").fixes(ASKED)
+
+
+@pytest.mark.parametrize("option", [{"adapters": "a"}, {"quantization": "nf4"}], ids=str)
+def test_a_model_on_disk_asks_the_hub_for_nothing(llama, option):
+    """bitsandbytes would fetch a kernel, on a processor with bfloat16 instructions."""
+    asked = []
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+        do_HEAD = do_POST = do_GET
+
+    train("a", load(llama))
+    write("study.yaml", study(fp32(llama, **option), limit=1))
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        run = spawn(
+            "run",
+            "study.yaml",
+            env=os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_OFFLINE": "0"},
+        )
+        _, errors = run.communicate()
+        hub.shutdown()
+    assert (run.returncode, asked) == (0, []), errors
+
+
+def test_dora_on_8_bits_is_pefts(llama):
+    train("a", load(llama), use_dora=True)
+    base = load(llama, quantization_config=transformers.BitsAndBytesConfig(load_in_8bit=True), device_map="auto")
+    arm = fp32(llama, adapters="a", quantization="int8")
+    assert score(arm) == pytest.approx(expected(peft.PeftModel.from_pretrained(base, "a"), llama).expected, rel=0.02)

@@ -78,9 +78,6 @@ def test_an_arm_gives_the_logits_that_it_gives_alone(tmp_path, loads, precision,
         "embeddings": {"target_modules": ["embed_tokens"]},
         "tokens": {"trainable_token_indices": [5, 6]},
     }
-    if precision.get("quantization") == "int8":
-        # It does not run alone either.
-        del kinds["dora"]
     for seed, (name, settings) in enumerate(kinds.items()):
         train(name, load(base), seed, **settings)
     tiny.grown_adapter(tmp_path / "grown", base)

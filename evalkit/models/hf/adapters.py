@@ -65,6 +65,15 @@ def add_adapters(
             _put_beneath(earlier, adapter, model)
             if merge or adapter is not adapters[-1]:
                 _merge(model, everything=merge)
+    for layer in model.modules():
+        if hasattr(layer, "init_8bit_state"):
+            layer.register_forward_pre_hook(_keep_scales)
+
+
+def _keep_scales(layer: Any, _: object) -> None:
+    """On a CPU, DoRA makes an 8-bit weight anew without its scales, and the layer would then drop its own."""
+    if layer.weight.SCB is None:
+        layer.weight.SCB = layer.state.SCB
 
 
 def _read(folder: Path, model: Any) -> _Adapter:

@@ -119,10 +119,13 @@ class Transformers(Local):
         return self.checkpoint.base.resolve(), digest(settings), self.device, self.spec.quantization, sets_options
 
     def load_runtime(self) -> Runtime:
-        from evalkit.models.hf.loading import check_embeddings, explained
+        from evalkit.models.hf.loading import check_embeddings, explained, import_bitsandbytes
         from evalkit.models.hf.runtimes import choose_runtime
         from evalkit.models.hf.vocabulary import TokenizerVocabulary
 
+        if self.checkpoint.adapters or self.quantization or self.loader:
+            with explained(self.spec.model):
+                import_bitsandbytes()
         model, tokenizer = self._base_model()
         vocabulary = TokenizerVocabulary(tokenizer, self.checkpoint.stop_ids) if tokenizer else self.load_vocabulary()
         if self.checkpoint.adapters:

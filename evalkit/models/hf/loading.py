@@ -4,9 +4,11 @@ import inspect
 import logging
 import re
 import runpy
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -26,12 +28,27 @@ _UNUSED = re.compile(
 )
 
 
+def import_bitsandbytes() -> None:
+    """Before PEFT or transformers does. On some processors it would fetch code from the hub, and run it."""
+    if not find_spec("bitsandbytes"):
+        return
+    # It warns that it has to do without.
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+    fetcher = sys.modules.get("kernels")
+    # None makes its import fail.
+    sys.modules["kernels"] = None  # type: ignore[assignment]
+    try:
+        import_module("bitsandbytes")
+    finally:
+        del sys.modules["kernels"]
+        if fetcher:
+            sys.modules["kernels"] = fetcher
+
+
 def load_model(folder: Path, spec: Spec, dtype: str, device: str, loader: tuple[Path, str] | None) -> tuple[Any, Any]:
     """The model, and its tokenizer if the user's loader gives one."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    # PEFT imports it, and it warns of an optional kernel even where nothing is quantised.
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
     options = {
         "dtype": getattr(torch, dtype),
         "device_map": "auto" if device == "cuda" else device,
