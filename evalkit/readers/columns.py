@@ -57,9 +57,11 @@ class Row:
 
     def taking(self, column: str, **fields: Any) -> "Row":
         """With these fields, which were found in that column."""
-        return replace(self, fields=self.fields | fields, sources=self.sources | dict.fromkeys(fields, column))
+        return Row(self.where, self.fields | fields, self.sources | dict.fromkeys(fields, column), self.record)
 
     def without(self, *names: str) -> "Row":
+        if self.fields.keys().isdisjoint(names):
+            return self
         fields = {name: value for name, value in self.fields.items() if name not in names}
         return replace(self, fields=fields, sources={name: key for name, key in self.sources.items() if name in fields})
 
@@ -119,6 +121,7 @@ def to_row(where: str, record: Any, columns: Columns) -> Row:
     return Row(where, {name: record[key] for name, key in names.items()}, names, record)
 
 
+@lru_cache(maxsize=1024)
 def tidy_key(key: str) -> str:
     return re.sub(r"[\s-]+", "_", key.strip().lower())
 

@@ -10,6 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from evalkit.disk import to_json
 from evalkit.text import printable
 
 _MARKUP = re.compile(
@@ -82,6 +83,11 @@ def _inline(path: str) -> Markup:
     return Markup(source)
 
 
+def _script_json(value: object) -> Markup:
+    """Only a "<" can end a script element. On a large page this is many times faster than Jinja's `tojson`."""
+    return Markup(to_json(value).rstrip().replace(b"<", rb"\u003c").decode())
+
+
 @cache
 def _environment(markdown: bool) -> Environment:
     environment = Environment(
@@ -93,9 +99,8 @@ def _environment(markdown: bool) -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"code": code, "printable": printable}
+    environment.filters |= {"code": code, "printable": printable, "script_json": _script_json}
     environment.globals["inline"] = _inline
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return environment
 
 

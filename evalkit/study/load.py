@@ -20,7 +20,7 @@ from evalkit.readers.samples import read_sample
 from evalkit.readers.yaml_file import Document, Location, read_yaml
 from evalkit.study import authors, builtin
 from evalkit.study.hub import is_on_hub, read_hub_prompts
-from evalkit.study.prompts import balanced, read_prompts, without_kinds
+from evalkit.study.prompts import balanced, has_kinds, read_prompts, without_kinds
 from evalkit.study.review_words import ReviewWords
 from evalkit.study.rubric import Criterion, Rubric
 from evalkit.study.spec import AUTO, Pairs, PromptSet, SetSpec, Settings, Study, StudySpec, Suites
@@ -75,7 +75,7 @@ def changes(document: Document, recorded: Study, locations: str) -> list[str]:
             is_file = not (prompts.version or is_on_hub(spec.sets[name].prompts))
             items = _prompt_set(document, name, spec.sets[name]).items if is_file else prompts.items
             # A run from before kinds were read has none, whatever its file held.
-            if prompts.items == without_kinds(prompts.items):
+            if has_kinds(items) and not has_kinds(prompts.items):
                 items = without_kinds(items)
             if tuple(item for item in items if item not in recorded.set_aside) != prompts.items:
                 return ["prompts"]

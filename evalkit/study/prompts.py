@@ -112,6 +112,10 @@ def units(items: Sequence[Item]) -> dict[str, str]:
     return found
 
 
+def has_kinds(items: Sequence[Item]) -> bool:
+    return any(turn.kind for item in items for turn in item.turns)
+
+
 def without_kinds(items: Sequence[Item]) -> tuple[Item, ...]:
     return tuple(replace(item, turns=tuple(replace(turn, kind=None) for turn in item.turns)) for item in items)
 
