@@ -1,6 +1,7 @@
 """Prompts from a data set on the Hugging Face hub: `hf:OWNER/DATASET[/FOLDER or FILE][@REVISION]`."""
 
 import json
+import logging
 import re
 import tempfile
 from collections.abc import Sequence
@@ -12,7 +13,8 @@ from typing import TYPE_CHECKING
 from evalkit.disk import read_text
 from evalkit.errors import InputError, require, some
 from evalkit.language.codes import language_name
-from evalkit.study.naming import names_for
+from evalkit.render.numbers import plural
+from evalkit.study.naming import codes_of, names_for
 from evalkit.study.prompts import Item, read_prompts
 from evalkit.study.public import AYA, PUBLIC_SETS, public_set
 
@@ -24,6 +26,8 @@ _SOURCE = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)((?:/\w[\w.=-]*)*)/?(?:@([\w./-]+
 _SPLITS = ("test", "validation", "valid", "val", "dev", "eval")
 _SUFFIXES = (".parquet", ".jsonl", ".json", ".csv", ".tsv")
 _LANGUAGE_COLUMNS = ("language_code", "lang", "language")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -144,4 +148,7 @@ def _in_language(table: "DataFrame", source: _Source, lang: str | None) -> "Data
         names = (names + "_" + table["script"].fillna("").astype(str)).str.rstrip("_")
     if not (wanted := names_for(lang, names.unique())):
         raise InputError(f"{source.repo} has no prompts in {language_name(lang)}. It has {some(names.unique())}.")
+    if len(unknown := names[~names.isin(codes_of(names.unique()))]):
+        written = some(f"'{name}'" for name in unknown.unique())
+        log.warning(f"Left out of {source.repo}, as naming no language: {plural(len(unknown), 'row')} ({written}).")
     return table[names.isin(wanted)].drop(columns=[*columns, "script"], errors="ignore")

@@ -86,3 +86,11 @@ def test_compare_takes_a_public_set_and_report_needs_no_hub(publish, server):
     cli("report", "yo.yaml")
     cli("init", "--lang", "yo")
     assert yaml.safe_load(read("study.yaml"))["sets"]["single"]["prompts"] == public_set("yo").source
+
+
+def test_rows_that_name_no_language_are_not_left_out_in_silence(publish, caplog):
+    publish(
+        "me/set", "test.jsonl", [{"prompt": f"in {name}", "language": name} for name in ("Welsh", "Wlesh", "", "en")]
+    )
+    assert asked("hf:me/set", "cy") == ["in Welsh"]
+    assert "2 rows ('Wlesh', '')" in caplog.text
