@@ -36,9 +36,10 @@ class Manifest(BaseModel):
 
 
 def content(path: Path) -> bytes:
-    """Without what Git and editors on Windows change: line ends, and a byte-order mark."""
+    """Without what Git and editors change: line ends, also at the file's end, and a byte-order mark."""
     with reading(path):
-        return re.sub(rb"\r+\n", b"\n", path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        lines = re.sub(rb"\r+\n", b"\n", path.read_bytes().removeprefix(b"\xef\xbb\xbf")).rstrip(b"\n")
+    return lines and lines + b"\n"
 
 
 def file_hash(path: Path) -> str:

@@ -74,8 +74,9 @@ def verify_folder(folder: Path) -> Verification:
     if (folder / STORE).is_file():
         try:
             store = Store(folder / STORE, warn=False, index=False)
-            (name,) = store.names("run")
-            run = Run.load(store, name)
+            if len(names := store.names("run")) != 1:
+                raise InputError(f"it holds the intact records of {plural(len(names), 'run')}")
+            run = Run.load(store, names[0])
             found += _changed_lines(run, store)
             stored = StoredRun(_with_edited_results(run, store), store)
             found += (f"{STORE}, {difference}" for difference in suite_differences(stored))

@@ -83,11 +83,12 @@ def test_every_file_is_missed(original):
         assert f"{name}: it is missing" in cli("verify", EVAL, status=1).stdout
 
 
-def test_line_ends_and_other_files_do_not_matter(server):
+@pytest.mark.parametrize("ending", [b"\r\n", b"", b"\r\n\r\n"])
+def test_line_ends_and_other_files_do_not_matter(server, ending):
     server.arm = lambda model, messages: f"One\r\ntwo\rthree\n{model}"
     publish(server, judge=None, count=2)
     first = files()
-    restore({name: content.replace(b"\n", b"\r\n") for name, content in first.items()})
+    restore({name: content[:-1].replace(b"\n", b"\r\n") + ending for name, content in first.items()})
     write(EVAL / ".gitattributes", "* text=auto\n")
     write(EVAL / "mine/plot.svg", "<svg/>")
     cli("verify", EVAL)
@@ -126,3 +127,8 @@ def test_bits_per_byte_are_checked_against_the_raw_results(llama):
     with_new_checksums(EVAL / "store.jsonl")
     with_new_hashes()
     assert "suites.held.m.bits_per_byte" in cli("verify", EVAL, status=1).stdout
+
+
+def test_a_store_that_has_lost_its_run_says_so(original):
+    restore(original | {"store.jsonl": b""})
+    assert "intact records of 0 runs" in cli("verify", EVAL, status=1).stdout
