@@ -11,9 +11,13 @@ from evalkit.study.prompts import read_prompts
 LANGUAGES = ("en", "cy", "hy", "ne")
 
 
-def llmbar(data, count):
+def shortest_pairs(data, count):
     rows = read_jsonl(data / "votes/llmbar.jsonl")
-    rows = sorted(rows, key=lambda row: len(row["prompt"] + row["output_1"] + row["output_2"]))[:count]
+    return sorted(rows, key=lambda row: len(row["prompt"] + row["output_1"] + row["output_2"]))[:count]
+
+
+def llmbar(data, count):
+    rows = shortest_pairs(data, count)
     for arm, side in (("right", lambda row: row["gold"]), ("wrong", lambda row: 3 - row["gold"])):
         write_jsonl(f"{arm}.jsonl", ({"id": row["id"], "text": row[f"output_{side(row)}"]} for row in rows))
     for row in rows:
