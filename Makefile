@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The newest Python for which every extra has a build. Ray has none for 3.15.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # llama.cpp is compiled from source. These parts of it are not used.

@@ -90,7 +90,7 @@ class Usage:
     cache_write: int = 0
     batched: bool = False
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         cached = self.cache_read + other.cache_read, self.cache_write + other.cache_write
         return Usage(self.input + other.input, self.output + other.output, *cached, self.batched or other.batched)
 

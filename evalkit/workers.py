@@ -14,12 +14,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import islice
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from typing import Any
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from evalkit.workers import serve_stdin; serve_stdin()"
+_FORKING: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
 
 class Worker(ABC):
@@ -67,7 +65,7 @@ class Worker(ABC):
     def _kill(self) -> None: ...
 
 
-def in_workers(
+def in_workers[Task, Result](
     work: Callable[[Task], Result], tasks: Iterable[Task], count: int, kind: type[Worker]
 ) -> Iterator[Result]:
     """`work` can be pickled. Each worker has one task at a time, so no pipe fills up and little is read ahead."""
@@ -132,11 +130,11 @@ def serve_stdin() -> None:
 
 
 class Forked(Worker):
-    """For our own commands. Where Python forks, as on Linux, it shares this process's memory."""
+    """For our own commands. On Linux it shares this process's memory. Elsewhere it gets a copy of the work."""
 
     def _launch(self) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
-        self._process = multiprocessing.Process(target=_serve_pipe, args=(self._work, theirs, self._pipe), daemon=True)
+        self._process = _FORKING.Process(target=_serve_pipe, args=(self._work, theirs, self._pipe), daemon=True)
         with theirs:
             self._process.start()
 

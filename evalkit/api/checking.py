@@ -60,7 +60,7 @@ def gate(
         return finish(run_gate(runner, request), runner, folder)
 
 
-def check(replies: Rows, lang: str | None = None, *, sample: Rows = None) -> "DataFrame":
+def check(replies: Rows, lang: str | None = None, *, sample: Rows = None) -> DataFrame:
     """A row of flags for each reply in a file, a list or a dataset."""
     from pandas import DataFrame
 

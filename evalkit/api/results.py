@@ -32,7 +32,7 @@ class Results:
     report: Path
 
     @classmethod
-    def written(cls, stored: StoredRun, out: OutFolder) -> "Results":
+    def written(cls, stored: StoredRun, out: OutFolder) -> Results:
         return cls(stored, layout_of(stored).write(out))
 
     @property
@@ -68,27 +68,27 @@ class Results:
         return f"{screen.with_plot_inline().source}\n\n{markdown_text(f'Report: {self.report}')}"
 
     @cached_property
-    def outputs(self) -> "DataFrame":
+    def outputs(self) -> DataFrame:
         return _frame(self.stored.output_rows())
 
     @cached_property
-    def scores(self) -> "DataFrame":
+    def scores(self) -> DataFrame:
         return _frame(row for judged in self.stored.judgements.values() for row in judged.score_rows())
 
     @cached_property
-    def verdicts(self) -> "DataFrame":
+    def verdicts(self) -> DataFrame:
         return _frame(row for judged in self.stored.judgements.values() for row in judged.verdict_rows())
 
     @cached_property
-    def pairs(self) -> "DataFrame":
+    def pairs(self) -> DataFrame:
         return _pairs_frame({name: figures.judged.pairs for name, figures in self.figures.sets.items()})
 
     @cached_property
-    def reference_pairs(self) -> "DataFrame":
+    def reference_pairs(self) -> DataFrame:
         return _pairs_frame({name: figures.references.pairs for name, figures in self.figures.sets.items()})
 
     @cached_property
-    def suites(self) -> "DataFrame":
+    def suites(self) -> DataFrame:
         return _frame(
             {"task": task, "arm": arm, "metric": metric, **vars(estimate)}
             for task, by_arm in self.figures.suites.by_task.items()
@@ -97,13 +97,13 @@ class Results:
         )
 
 
-def _frame(rows: Iterable[dict[str, Any]]) -> "DataFrame":
+def _frame(rows: Iterable[dict[str, Any]]) -> DataFrame:
     from pandas import DataFrame
 
     return DataFrame(list(rows))
 
 
-def _pairs_frame(by_set: Mapping[str, Iterable[PairResult]]) -> "DataFrame":
+def _pairs_frame(by_set: Mapping[str, Iterable[PairResult]]) -> DataFrame:
     return _frame(
         {"set": name} | {key: value for key, value in plain(pair).items() if not isinstance(value, dict | list)}
         for name, pairs in by_set.items()

@@ -48,7 +48,7 @@ def plan(study: StudyLike, out: PathLike = ".") -> dict[str, Any]:
     return dict(plain(dry_run(study, out)))
 
 
-def dry_run(study: StudyLike, out: PathLike) -> "Plan":
+def dry_run(study: StudyLike, out: PathLike) -> Plan:
     from evalkit.runner.planner import Planner
 
     document, folder = study_document(study), OutFolder(Path(out))

@@ -27,7 +27,7 @@ def write_prompts(request: WritingRequest, out: PathLike = ".", *, max_cost: flo
     return [save_set(name, written, request, Path(out)) for name, written in drafts.items()]
 
 
-def plan_prompts(request: WritingRequest, out: PathLike) -> "Plan":
+def plan_prompts(request: WritingRequest, out: PathLike) -> Plan:
     from evalkit.runner.planner import Planner
 
     folder = OutFolder(Path(out))

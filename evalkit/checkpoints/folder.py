@@ -40,7 +40,7 @@ class TrainingFolder:
         log = read_settings(self.latest / _STATE).get("log_history", [])
         try:
             losses = [(int(entry["step"]), str(entry["loss"])) for entry in log if "loss" in entry]
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise InputError(f"{self.latest / _STATE}: each loss in 'log_history' needs a whole 'step'.") from None
         return digest([[at, loss] for at, loss in losses if at <= step])
 
@@ -89,7 +89,7 @@ def _is_finished(folder: Path, expects_state: bool) -> bool:
                 safe_open(file, "numpy")
             elif not zipfile.is_zipfile(file):
                 return False
-    except (InputError, OSError, SafetensorError):
+    except InputError, OSError, SafetensorError:
         return False
     # The index of several shards is written after them.
     in_shards = any("-of-" in file.name for file in files)

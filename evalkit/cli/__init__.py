@@ -53,7 +53,7 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             log.error("Interrupted. Finished calls are kept, and running again continues.")
             ctx.exit(Stopped.status)
-        except (click.ClickException, click.exceptions.Exit):
+        except click.ClickException, click.exceptions.Exit:
             raise
         except Exception:
             for line in traceback.format_exc().splitlines():

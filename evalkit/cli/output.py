@@ -33,7 +33,7 @@ def print_tables(*found: Table) -> None:
         click.echo(f"{table.plain()}\n")
 
 
-def print_plan(plan: "Plan") -> None:
+def print_plan(plan: Plan) -> None:
     rows = [
         [task.stage, task.name, task.calls, task.cached, task.input_tokens, task.output_tokens, dollars(task.cost)]
         for task in plan.stages

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def _finish(results: "Results", as_json: bool) -> None:
+def _finish(results: Results, as_json: bool) -> None:
     from evalkit.cli.output import print_json
 
     if as_json:
@@ -25,7 +25,7 @@ def _finish(results: "Results", as_json: bool) -> None:
         click.echo(repr(results))
 
 
-def _stop_if_incomplete(results: "Results") -> None:
+def _stop_if_incomplete(results: Results) -> None:
     if not results.complete:
         raise Stopped("The run is incomplete. Finished calls are kept, and running again continues.")
 

@@ -67,7 +67,7 @@ def prompts(
     log.info(f"A model wrote these, so read and correct them. Then run: {command}")
 
 
-def _account(written: "WrittenSet") -> str:
+def _account(written: WrittenSet) -> str:
     parts = [f"{written.path or written.name}: kept {written.kept} of {written.asked}."]
     if written.without_reference:
         parts.append(f"Prompts with no reference: {written.without_reference}.")

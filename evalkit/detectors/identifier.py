@@ -91,7 +91,7 @@ def best_labels(texts: Sequence[str]) -> list[str]:
 
 
 @cache
-def _classifier() -> "Classifier":
+def _classifier() -> Classifier:
     from evalkit.detectors.arrays import Classifier
 
     return Classifier(identifier())

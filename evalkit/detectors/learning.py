@@ -36,7 +36,7 @@ class Features:
     weights: Floats
 
     @classmethod
-    def of(cls, words: str) -> "Features":
+    def of(cls, words: str) -> Features:
         counts = feature_counts(words)
         return cls(np.fromiter(counts, np.intp), np.log1p(np.fromiter(counts.values(), np.float32)))
 
@@ -120,7 +120,7 @@ def _fit(sentences: Sequence[Features]) -> Floats:
     # What the blend expects often and the text lacks, such as a neighbour's word for "is", becomes rare.
     background *= (counts + PRIOR) / (counts.sum() * background + PRIOR)
     background /= background.sum()
-    weights: Floats = np.log(OWN_WEIGHT * counts / max(counts.sum(), 1) + (1 - OWN_WEIGHT) * background)
+    weights: Floats = np.log(OWN_WEIGHT * counts / np.maximum(counts.sum(), 1) + (1 - OWN_WEIGHT) * background)
     return weights
 
 

@@ -34,7 +34,7 @@ class Lesson:
         return () if _is_enough(sampled) and fitting < len(sampled) / 2 else scripts
 
     @cached_property
-    def learnt(self) -> "Learnt | None":
+    def learnt(self) -> Learnt | None:
         """None if there is too little text."""
         return _learn(self) if self.samples or self.references or self.prompts else None
 
@@ -47,7 +47,7 @@ class Lesson:
 
 
 @lru_cache(maxsize=64)
-def _learn(lesson: Lesson) -> "Learnt | None":
+def _learn(lesson: Lesson) -> Learnt | None:
     # numpy is slow to import, and most commands never get here.
     from evalkit.detectors.learning import in_no_known_language, learn
 

@@ -61,7 +61,7 @@ def _pieces(chat: ChatFormat, thinking: bool, added_bos: str) -> _Pieces | None:
         rest = [after_user, after_answer, after_user, after_answer, closing]
         if around(_USER) != [opening, closing] or around(*turns) != [opening, *rest]:
             return None
-    except (InputError, ValueError):
+    except InputError, ValueError:
         return None
     try:
         with_system = around(_SYSTEM, *turns)

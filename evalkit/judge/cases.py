@@ -41,7 +41,7 @@ class Case:
         return len(self.sides) == 2
 
     @property
-    def swapped(self) -> "Case":
+    def swapped(self) -> Case:
         return replace(self, sides=self.sides[::-1])
 
     @property

@@ -64,7 +64,7 @@ class Contest:
         """From the order in which the first side was A."""
         return " | ".join(dict.fromkeys(verdicts[turn - 1].reasons[0] for verdicts in self._verdicts))
 
-    def of_judge(self, number: int) -> "Contest":
+    def of_judge(self, number: int) -> Contest:
         return Contest([self.by_judge[number]])
 
 

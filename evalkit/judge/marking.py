@@ -21,7 +21,7 @@ class Marked:
         """None where there is no verdict."""
         return None if self.contest.outcome is None else passes(self.kind, self.contest.outcome)
 
-    def of_judge(self, number: int) -> "Marked":
+    def of_judge(self, number: int) -> Marked:
         return replace(self, contest=self.contest.of_judge(number))
 
 

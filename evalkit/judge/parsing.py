@@ -93,7 +93,7 @@ def read_verdicts(orders: Sequence[Results], differing: Sequence[int], turns: in
     straight, swapped = (read_picks(results, differing, turns) for results in orders)
     if straight is None or swapped is None:
         return None
-    decided = dict(zip(differing, map(_verdict, straight, swapped), strict=True))
+    decided = dict(zip(differing, map(_verdict, straight, swapped, strict=True), strict=True))
     reason = "The answers are identical."
     identical = Verdict(TIE, (TIE, TIE), (reason, reason))
     return [decided.get(turn, identical) for turn in range(1, turns + 1)]
@@ -123,7 +123,7 @@ def _turn_objects(results: Results, count: int) -> list[dict[str, Any]] | None:
         case [Reply(text=text, finish="stop")]:
             try:
                 answer = json.loads(_FENCED.sub(r"\1", text), object_pairs_hook=_unambiguous)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 return None
         case _:
             return None
@@ -141,7 +141,7 @@ def _listed_turns(turns: list[Any], count: int) -> list[dict[str, Any]] | None:
         if [turn[TURN] for turn in turns] != list(range(1, count + 1)):
             return None
         return [_unambiguous([*turn.items(), *map(_NAME_AND_SCORE, turn.get(SCORES, []))]) for turn in turns]
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         return None
 
 

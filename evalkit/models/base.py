@@ -14,7 +14,7 @@ from evalkit.errors import EvalkitError
 from evalkit.models.shared import Shared
 from evalkit.models.spec import ModelSpec
 
-Served = Generator[tuple[Call, Result], None, None]
+Served = Generator[tuple[Call, Result]]
 
 
 class Unreachable(EvalkitError):

@@ -19,7 +19,7 @@ class Shared:
         self.base: Any = None
         self._tokenizers: dict[Hashable, Any] = {}
 
-    def __reduce__(self) -> tuple[type["Shared"], tuple[()]]:
+    def __reduce__(self) -> tuple[type[Shared], tuple[()]]:
         """Another process starts with nothing."""
         return Shared, ()
 

@@ -28,7 +28,7 @@ class Found:
     counts: Counter[tuple[int, int]] = field(default_factory=Counter)
     first: dict[tuple[int, int], Place] = field(default_factory=dict)
 
-    def add(self, later: "Found") -> None:
+    def add(self, later: Found) -> None:
         self.documents += later.documents
         self.matching.update(later.matching)
         self.counts.update(later.counts)

@@ -55,11 +55,11 @@ class Row:
     def source(self, name: str) -> str:
         return tidy_key(self.sources.get(name, ""))
 
-    def taking(self, column: str, **fields: Any) -> "Row":
+    def taking(self, column: str, **fields: Any) -> Row:
         """With these fields, which were found in that column."""
         return Row(self.where, self.fields | fields, self.sources | dict.fromkeys(fields, column), self.record)
 
-    def without(self, *names: str) -> "Row":
+    def without(self, *names: str) -> Row:
         if self.fields.keys().isdisjoint(names):
             return self
         fields = {name: value for name, value in self.fields.items() if name not in names}

@@ -34,7 +34,7 @@ class Table:
         return bool(self.rows)
 
     @classmethod
-    def of_columns(cls, columns: Mapping[str, Sequence[object]]) -> "Table":
+    def of_columns(cls, columns: Mapping[str, Sequence[object]]) -> Table:
         return cls(list(columns), list(zip(*columns.values(), strict=True)))
 
     def plain(self) -> str:

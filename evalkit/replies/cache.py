@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 
@@ -15,8 +15,6 @@ from evalkit.errors import Stopped
 from evalkit.replies.parallel import in_parallel
 from evalkit.replies.stamp import stamp
 from evalkit.text import digest
-
-Case = TypeVar("Case", bound=tuple[Any, ...])
 
 
 @dataclass(frozen=True)
@@ -27,10 +25,10 @@ class Cache:
     # Whose files these are, such as a study and a set.
     names: tuple[str, ...] = ()
 
-    def within(self, name: str) -> "Cache":
+    def within(self, name: str) -> Cache:
         return Cache(self.folder, (*self.names, name))
 
-    def derived(
+    def derived[Case: tuple[Any, ...]](
         self,
         work: Callable[[list[Case]], list[Any]],
         by_arm: Mapping[str, Sequence[Case]],

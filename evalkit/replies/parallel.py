@@ -3,14 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import Generic, TypeVar
 
 from evalkit.cores import usable_cores
 from evalkit.replies.stamp import SOURCE
 from evalkit.workers import Fresh, in_workers
-
-Case = TypeVar("Case")
-Found = TypeVar("Found")
 
 # In characters. A worker takes a second to start, which fewer batches than this would not win back.
 BATCH = 100_000
@@ -21,7 +17,7 @@ MAX_WORKERS = 4
 _OVERHEAD = 100
 
 
-def in_parallel(
+def in_parallel[Case, Found](
     work: Callable[[list[Case]], list[Found]], cases: Iterable[Case], size: Callable[[Case], int]
 ) -> Iterator[Found]:
     """`work` gives a result for each case of a batch, and can be pickled. Only a few batches are read ahead."""
@@ -37,7 +33,7 @@ def in_parallel(
         raise reader.error
 
 
-class _Batches(Generic[Case]):
+class _Batches[Case]:
     """An error in reading is kept, so that it can come after the results of all that was read before it."""
 
     def __init__(self, cases: Iterable[Case], size: Callable[[Case], int]) -> None:
@@ -59,7 +55,9 @@ class _Batches(Generic[Case]):
             yield batch
 
 
-def _on_same_code(source: str, work: Callable[[list[Case]], list[Found]], batch: list[Case]) -> list[Found]:
+def _on_same_code[Case, Found](
+    source: str, work: Callable[[list[Case]], list[Found]], batch: list[Case]
+) -> list[Found]:
     """evalkit may have been upgraded under a notebook that still runs the old code. The work is then done there."""
     if source != SOURCE:
         raise RuntimeError("This worker runs another version of evalkit.")

@@ -30,7 +30,7 @@ class Transcript:
     # Gives an item's inspections, where a whole set is inspected at once.
     inspected: Callable[[str], list[Inspection]] | None = field(default=None, compare=False, repr=False)
 
-    def then(self, key: str, result: Result | None) -> "Transcript":
+    def then(self, key: str, result: Result | None) -> Transcript:
         """With the next turn's result."""
         replies, cause = self.replies, None
         if not isinstance(result, Reply):

@@ -25,7 +25,7 @@ def with_results(source: str, name: str, results: list[Any], newline: str, path:
         (metadata, others, _), (metadata_now, others_now, ours_now) = _read(source), _read(edited)
         if (metadata_now, others_now, ours_now) == (metadata, others, [name] * len(results)):
             return edited
-    except (yaml.YAMLError, TypeError, AttributeError, ValueError):
+    except yaml.YAMLError, TypeError, AttributeError, ValueError:
         pass
     raise InputError(
         f"{path}: its YAML metadata is invalid, or its model-index has a shape that cannot be edited safely."

@@ -119,7 +119,7 @@ class RayExecutor:
             assert model and shard
             try:
                 results = self.ray.get(ready)
-            except (self.ray.exceptions.RayActorError, self.ray.exceptions.OutOfMemoryError):
+            except self.ray.exceptions.RayActorError, self.ray.exceptions.OutOfMemoryError:
                 deaths.update(call.key for call in shard)
                 if max(deaths.values()) == DEATHS_PER_CALL:
                     raise Stopped(f"Ray workers keep dying on {model.spec.model}. Check their memory.") from None

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from evalkit.calls import Request, Result
 from evalkit.keys import request_key
@@ -11,8 +11,6 @@ from evalkit.models.base import Backend
 from evalkit.models.spec import ModelSpec
 from evalkit.runner.prices import Price, find_price
 
-Label = TypeVar("Label", bound=Hashable)
-Outcome = TypeVar("Outcome")
 Keys = list[str]
 
 
@@ -54,7 +52,7 @@ class Again(NamedTuple):
 
 
 # A job yields a request and is sent its result. It may ask for more, such as the next turn, before it returns.
-Job = Generator[Request | Again, Done, Outcome]
+type Job[Outcome] = Generator[Request | Again, Done, Outcome]
 
 
 def once(request: Request | Again) -> Job[Done]:
@@ -62,7 +60,7 @@ def once(request: Request | Again) -> Job[Done]:
 
 
 @dataclass(frozen=True, eq=False)
-class Task(Generic[Label, Outcome]):
+class Task[Label: Hashable, Outcome]:
     """One model's jobs, under labels of the feature's choice. It is one line of the progress display and the plan."""
 
     stage: str
@@ -79,5 +77,5 @@ class Outcomes:
     def __init__(self, returned: Mapping[Task[Any, Any], Mapping[Any, Any]]) -> None:
         self._returned = returned
 
-    def __getitem__(self, task: Task[Label, Outcome]) -> dict[Label, Outcome]:
+    def __getitem__[Label: Hashable, Outcome](self, task: Task[Label, Outcome]) -> dict[Label, Outcome]:
         return {label: self._returned[task][label] for label in task.jobs}

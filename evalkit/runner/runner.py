@@ -22,7 +22,7 @@ from evalkit.runner.prices import worst_cost
 from evalkit.runner.progress import Bar, bar_display
 from evalkit.store import Store, Stored
 
-Executed = Generator[tuple[Model, Call, Result], None, None]
+Executed = Generator[tuple[Model, Call, Result]]
 Executor = Callable[[Mapping[Model, Feed]], Executed]
 
 

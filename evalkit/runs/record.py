@@ -84,7 +84,7 @@ class Run(Frozen):
         store.put("run", self.study.spec.name, self.model_dump(mode="json"))
 
     @classmethod
-    def load(cls, store: Store, name: str) -> "Run":
+    def load(cls, store: Store, name: str) -> Run:
         if (record := store.get("run", name)) is None:
             known = store.names("run")
             hint = suggest(name, known) if known else "Run it first, or give the --out that the run had."

@@ -83,7 +83,7 @@ def mean_is_positive(values: Sequence[float]) -> float:
 def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = [1.0] * len(p_values)
     floor = 0.0
-    for rank, index in enumerate(np.argsort(p_values, kind="stable")):
+    for rank, index in enumerate(np.argsort(p_values, kind="stable").tolist()):
         scaled = min(1.0, (len(p_values) - rank) * p_values[index])
         floor = max(floor, scaled)
         adjusted[index] = floor

@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import batched
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -91,7 +92,7 @@ class Store:
 
     @classmethod
     @contextmanager
-    def writable(cls, path: Path) -> Iterator["Store"]:
+    def writable(cls, path: Path) -> Iterator[Store]:
         from filelock import FileLock, Timeout
 
         with ExitStack() as stack:
@@ -136,8 +137,8 @@ class Store:
     def stamped(self, stamps: Mapping[str, str]) -> dict[str, Stored]:
         """The very results that a run used, as far as they are still here."""
         unread = [key for key in stamps if key not in self._versions]
-        for start in range(0, len(unread), _KEYS_AT_ONCE):
-            self._read_results(unread[start : start + _KEYS_AT_ONCE])
+        for keys in batched(unread, _KEYS_AT_ONCE, strict=False):
+            self._read_results(keys)
         return {key: found for key, stamp in stamps.items() for found in self._versions[key] if found.stamp == stamp}
 
     def _read_results(self, keys: Iterable[str]) -> None:

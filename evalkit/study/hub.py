@@ -116,7 +116,7 @@ def _one_part(source: _Source, files: list[PurePosixPath], lang: str | None) -> 
     return [file for file in files if file.parent == folders[0]]
 
 
-def _table(files: Sequence[Path]) -> "DataFrame":
+def _table(files: Sequence[Path]) -> DataFrame:
     import pandas as pd
 
     tables = []
@@ -139,7 +139,7 @@ def _table(files: Sequence[Path]) -> "DataFrame":
     return pd.concat(tables, ignore_index=True)
 
 
-def _in_language(table: "DataFrame", source: _Source, lang: str | None) -> "DataFrame":
+def _in_language(table: DataFrame, source: _Source, lang: str | None) -> DataFrame:
     columns = [name for name in _LANGUAGE_COLUMNS if name in table]
     if not (columns and lang):
         return table

@@ -93,10 +93,10 @@ class Hub:
             return False
         try:
             get_hf_file_metadata(hf_hub_url(repo, "config.json"), timeout=_HUB_SECONDS)
-        except (httpx2.TransportError, ConnectionError):
+        except httpx2.TransportError, ConnectionError:
             self._reachable = False
             return False
-        except (OSError, ValueError, httpx2.HTTPError):
+        except OSError, ValueError, httpx2.HTTPError:
             return False
         return True
 

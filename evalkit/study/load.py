@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -26,7 +26,6 @@ from evalkit.study.rubric import Criterion, Rubric
 from evalkit.study.spec import AUTO, Pairs, PromptSet, SetSpec, Settings, Study, StudySpec, Suites
 from evalkit.text import digest
 
-Valid = TypeVar("Valid")
 # A study file, or the same as a dict, whose paths then start from the working directory.
 StudyLike = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -201,7 +200,7 @@ def _stated(value: Any) -> Any:
     return value
 
 
-def validate(check: Callable[[Any], Valid], document: Document) -> Valid:
+def validate[Valid](check: Callable[[Any], Valid], document: Document) -> Valid:
     try:
         return check(document.data)
     except ValidationError as invalid:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from evalkit.serialise import INLINE
 from evalkit.stats.figures import Signs, rounded, signs
@@ -11,9 +10,8 @@ from evalkit.stats.tallies import Pair
 from evalkit.study.spec import Study
 from evalkit.suites.record import Metric, SuiteRecord, TaskRecord
 
-Column = TypeVar("Column", bound=Hashable)
 # By task or group, by arm or pair, and by metric.
-Grid = dict[str, dict[Column, dict[str, Estimate]]]
+type Grid[Column] = dict[str, dict[Column, dict[str, Estimate]]]
 
 
 @dataclass(frozen=True)
@@ -136,7 +134,7 @@ def _test(task: TaskRecord | None, name: str, a: str, b: str) -> Signs:
     return signs(_differences(task.metrics[a][name].values, task.metrics[b][name].values) if task else [])
 
 
-def _with_groups(by_task: Grid[Column], record: SuiteRecord) -> Grid[Column]:
+def _with_groups[Column: Hashable](by_task: Grid[Column], record: SuiteRecord) -> Grid[Column]:
     """A group has the columns and the metrics that all of its tasks have."""
     grid = dict(by_task)
     for name, group in record.groups.items():
@@ -165,7 +163,7 @@ def _headline(name: str, record: SuiteRecord, levels: Grid[str]) -> str | None:
     return next((m for m in metrics if all(_is_share(t, m) and m not in t.lower_is_better for t in tasks)), None)
 
 
-def _suite_means(grid: Grid[Column], headline: Mapping[str, str]) -> dict[Column, Estimate]:
+def _suite_means[Column: Hashable](grid: Grid[Column], headline: Mapping[str, str]) -> dict[Column, Estimate]:
     columns = dict.fromkeys(column for name in headline for column in grid[name])
     return {
         column: rounded(

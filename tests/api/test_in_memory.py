@@ -62,7 +62,7 @@ def state(model, tokenizer):
 
     return [
         [(type(module), held(module)) for module in model.modules()],
-        [(id(p), p.data_ptr(), p.requires_grad, p.data.numpy().tobytes()) for p in model.parameters()],
+        [(id(p), p.data_ptr(), p.requires_grad, p.data.cpu().numpy().tobytes()) for p in model.parameters()],
         [copy.deepcopy(vars(model.config)), model.generation_config.to_dict(), tokenizer.backend_tokenizer.to_str()],
         [random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()],
         [torch.get_num_threads(), torch.is_grad_enabled(), transformers.logging.get_verbosity()],
@@ -225,7 +225,7 @@ def test_training_goes_on_to_the_same_bits(llama, kind, bf16):
         return list(model.parameters())
 
     found = []
-    assert all(map(torch.equal, train([]), train([Comparing()])))
+    assert all(map(torch.equal, train([]), train([Comparing()]), strict=True))
     assert all(results.complete for results in found) and len({bits(results, "live") for results in found}) == 3
 
 

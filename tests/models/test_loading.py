@@ -13,7 +13,7 @@ from evalkit.models.hf.backend import Transformers
 from evalkit.runner.cluster import Worker
 from tests import tiny
 from tests.conftest import write
-from tests.models.studies import backend, fp32
+from tests.models.studies import backend, fp32, replies
 from tests.models.test_adapters import ASKED, expected, load, score, train
 
 TEXT = tiny.SIZES | {"vocab_size": 1000, "head_dim": 16, "pad_token_id": 0, "initializer_range": 0.1}
@@ -154,3 +154,9 @@ def test_a_t4_gets_a_precision_that_works(monkeypatch, config, options, gpus, dt
 def test_a_dry_run_without_files_has_no_fixes():
     local = backend("hf:./nowhere")
     assert not any(fix.affects_model(local) for fix in local.engine_fixes)
+
+
+def test_a_loaders_annotations_may_name_what_it_never_imports(llama):
+    load = "transformers.AutoModelForCausalLM.from_pretrained(path, **options)"
+    write("mine.py", f"import transformers\ndef load(path: Folder, **options) -> Model:\n    return {load}\n")
+    assert list(replies(fp32(llama, loader="mine.py:load")).text) == list(replies(fp32(llama), out="plain").text)

@@ -112,7 +112,7 @@ class Anthropic(Remote):
         reason = response["stop_reason"]
         return Reply(joined("text"), _FINISHES.get(reason, str(reason)), joined("thinking"), usage)
 
-    def batch_api(self, client: Any) -> "_Batches":
+    def batch_api(self, client: Any) -> _Batches:
         return _Batches(client, self.sdk)
 
 

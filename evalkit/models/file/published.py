@@ -99,7 +99,7 @@ class PublishedRun:
             self.fingerprints: dict[str, dict[str, Any]] = record["arms"]
             self.sets = [_read_set(record, number, name) for number, name in enumerate(spec["sets"], 1)]
             self.results = store.stamped(record["used"])
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise self._changed() from None
         if len(self.results) < len(record["used"]):
             raise self._changed()

@@ -147,7 +147,7 @@ def tensor_headers(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             length = int.from_bytes(file.read(8), "little")
             headers = json.loads(file.read(length)) if length < min(path.stat().st_size, _LARGEST_HEADER) else {}
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
     return {name: header for name, header in headers.items() if name != "__metadata__"}
 

@@ -21,7 +21,7 @@ _HEAD = r"(lm_head|embed_out)"
 _EMBEDDINGS = rf"\b(embed_tokens|embed_in|wte|(word_|tok_)?embeddings|{_HEAD})\b"
 
 
-def _merged_into_tied_embeddings(backend: "Transformers") -> bool:
+def _merged_into_tied_embeddings(backend: Transformers) -> bool:
     """An update to one of two tied matrices changed the other too."""
     adapters = backend.checkpoint.adapters
     return (
@@ -31,12 +31,12 @@ def _merged_into_tied_embeddings(backend: "Transformers") -> bool:
     )
 
 
-def _stack_was_rounded(backend: "Transformers") -> bool:
+def _stack_was_rounded(backend: Transformers) -> bool:
     """All but the last adapter were merged, into weights too coarse to hold them."""
     return len(backend.checkpoint.adapters) > 1 and (not _in_float32(backend) or _loader_may_choose(backend))
 
 
-def _stack_lost_embeddings(backend: "Transformers") -> bool:
+def _stack_lost_embeddings(backend: Transformers) -> bool:
     """PEFT saves frozen embeddings beside an adapter, and those overwrote what an earlier one had trained."""
     adapters = backend.checkpoint.adapters
     return any(
@@ -46,24 +46,24 @@ def _stack_lost_embeddings(backend: "Transformers") -> bool:
     )
 
 
-def _checkpoint_chose_dtype(backend: "Transformers") -> bool:
+def _checkpoint_chose_dtype(backend: Transformers) -> bool:
     """A 4-bit checkpoint computed in the dtype that it was saved with, not the one that was recorded."""
     checkpoint = backend.checkpoint
     stored = checkpoint.quantization_settings.get("bnb_4bit_compute_dtype") or "float32"
     return checkpoint.quantization in ("nf4", "fp4") and stored != backend.dtype
 
 
-def _state_was_dropped(backend: "Transformers") -> bool:
+def _state_was_dropped(backend: Transformers) -> bool:
     """The first Mamba's layers start afresh when they are given several tokens to add to a state."""
     return backend.checkpoint.setting("model_type") in ("mamba", "falcon_mamba", "jamba", "zamba")
 
 
-def _window_was_ignored(backend: "Transformers") -> bool:
+def _window_was_ignored(backend: Transformers) -> bool:
     """PhiMoE tells its window only to the mask."""
     return backend.checkpoint.setting("model_type") == "phimoe" and bool(backend.checkpoint.setting("sliding_window"))
 
 
-def _short_length(backend: "Transformers") -> float:
+def _short_length(backend: Transformers) -> float:
     """Beyond this, long RoPE changes, and the start of a sequence had been read without that change."""
     setting = backend.checkpoint.setting
     rope = setting("rope_parameters") or setting("rope_scaling") or {}
@@ -78,11 +78,11 @@ def _may_be_long(request: Request) -> bool:
     return len(to_json(request)) + reply > _USUAL_SHORT_LENGTH
 
 
-def _in_float32(backend: "Transformers") -> bool:
+def _in_float32(backend: Transformers) -> bool:
     return backend.dtype == "float32" and not backend.quantization
 
 
-def _loader_may_choose(backend: "Transformers") -> bool:
+def _loader_may_choose(backend: Transformers) -> bool:
     return bool(backend.spec.loader) and not backend.spec.dtype
 
 
@@ -109,7 +109,7 @@ def _holds(adapter: Path, pattern: str) -> bool:
 
 
 def _fix(
-    name: str, affects: Callable[["Transformers"], bool], requests: Callable[[Request], bool] = lambda request: True
+    name: str, affects: Callable[[Transformers], bool], requests: Callable[[Request], bool] = lambda request: True
 ) -> Fix:
     def affects_model(backend: Local) -> bool:
         try:

@@ -1,6 +1,5 @@
 """Loading weights, and refusing a model that did not get exactly the weights in its checkpoint."""
 
-import inspect
 import logging
 import re
 import runpy
@@ -18,6 +17,7 @@ import transformers
 
 from evalkit.errors import EvalkitError, InputError, some
 from evalkit.models.hf import Spec
+from evalkit.models.hf.signatures import parameters
 from evalkit.models.hf.vocabulary import explain
 from evalkit.models.local.vocabulary import Vocabulary
 
@@ -70,7 +70,7 @@ def load_model(folder: Path, spec: Spec, dtype: str, device: str, loader: tuple[
         function = runpy.run_path(str(loader[0])).get(loader[1])
         if not callable(function):
             raise InputError(f"{loader[0]} has no function '{loader[1]}'.")
-        if inspect.getfullargspec(function).varkw:
+        if any(taken.kind is taken.VAR_KEYWORD for taken in parameters(function).values()):
             loaded = function(str(folder), **options)
         elif spec.dtype or spec.quantization or spec.device:
             raise InputError(f"{spec.loader} must take **options to receive dtype, device and quantization.")

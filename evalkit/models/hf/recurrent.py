@@ -3,7 +3,6 @@
 Each runs its own code, on transformers' own cache, once for each run of neighbouring slots whose chunks have one shape.
 """
 
-import inspect
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ import torch
 from transformers.cache_utils import Cache, LinearAttentionLayer
 
 from evalkit.models.hf.delta_rule import step_in_place
+from evalkit.models.hf.signatures import parameters
 from evalkit.models.hf.step import RUNNING
 from evalkit.models.local.runtime import Chunk
 
@@ -27,7 +27,7 @@ def find_mixers(model: Any) -> list[Any]:
         for module in model.modules()
         if any(isinstance(child, torch.nn.Conv1d) for child in module.children())
         and hasattr(module, "layer_idx")
-        and "cache" in inspect.signature(module.forward).parameters
+        and "cache" in parameters(module.forward)
     ]
 
 

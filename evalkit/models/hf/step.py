@@ -17,7 +17,7 @@ from evalkit.models.local.runtime import Chunk
 _CALL_COST = {"cpu": 400}
 _ACCELERATOR_CALL_COST = 200_000
 
-RUNNING: ContextVar["Step | None"] = ContextVar("step", default=None)
+RUNNING: ContextVar[Step | None] = ContextVar("step", default=None)
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """What both ways of running a transformers model share."""
 
-import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from evalkit.models.hf.rotary import short_length
+from evalkit.models.hf.signatures import parameters
 from evalkit.models.local.runtime import Floats, Logits, Runtime
 from evalkit.models.local.vocabulary import Vocabulary
 
@@ -32,7 +32,7 @@ class TorchRuntime(Runtime):
         # An offloaded model says that it is on "meta".
         self.device = torch.device("cpu") if model.device.type == "meta" else model.device
         self.step_tokens = 512 if self.device.type == "cpu" else 4096
-        self._accepted = inspect.signature(model.forward).parameters
+        self._accepted = parameters(model.forward)
 
     @contextmanager
     def running(self, short_of: type[MemoryError] = MemoryError) -> Iterator[None]:

@@ -1,12 +1,9 @@
 """Saved states of recurrent layers, which are the only way for them to go back to a shared prefix."""
 
 from collections import defaultdict
-from typing import Generic, TypeVar
-
-State = TypeVar("State")
 
 
-class Bookmarks(Generic[State]):
+class Bookmarks[State]:
     def __init__(self) -> None:
         # By slot, the length that its present state stands for. It has none during a pass, which may fail half way.
         self.lengths: dict[int, int] = {}

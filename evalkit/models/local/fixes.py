@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Fix:
     name: str
     # Asked once for each model, before its weights load.
-    affects_model: Callable[["Local"], bool] = lambda backend: True
+    affects_model: Callable[[Local], bool] = lambda backend: True
     affects_request: Callable[[Request], bool] = lambda request: True
 
 

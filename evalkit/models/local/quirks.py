@@ -34,7 +34,7 @@ class Quirks:
     marks_answers: bool = False
 
 
-def find_quirks(backend: "Local") -> Quirks:
+def find_quirks(backend: Local) -> Quirks:
     """A model that cannot be read has none. It fails later, with the cause."""
     try:
         names = [field.name for field in fields(Quirks)]

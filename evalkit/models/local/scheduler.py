@@ -32,7 +32,7 @@ class Sequence(ABC):
 
 def common_prefix(a: list[int], b: list[int]) -> int:
     # A plain loop would be slower, and this runs for every slot each time that a sequence starts.
-    differing_positions = compress(count(), map(ne, a, b))
+    differing_positions = compress(count(), map(ne, a, b, strict=False))
     return next(differing_positions, min(len(a), len(b)))
 
 

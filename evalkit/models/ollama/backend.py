@@ -73,7 +73,7 @@ class Ollama(Remote):
             else:
                 with self.client(max_retries=1) as client:
                     answer = client.post(path, body={"model": self.spec.target, **body}, cast_to=object)
-        except (self.sdk.APIConnectionError, TimeoutError, ValueError):
+        except self.sdk.APIConnectionError, TimeoutError, ValueError:
             raise Unreachable(f"nothing answers at {self.public_url}. Start Ollama, or correct 'base_url'.") from None
         except self.sdk.APIStatusError as error:
             self._raise_if_fatal(error.status_code, said := self.redact(str(error.body)))

@@ -84,7 +84,7 @@ class OpenAI(Remote):
             raise Unreachable(f"{self.public_url} was not asked")
         try:
             listing = self.get("/models")
-        except (self.sdk.APIConnectionError, TimeoutError, ValueError):
+        except self.sdk.APIConnectionError, TimeoutError, ValueError:
             raise Unreachable(
                 f"nothing answers at {self.public_url}. Start the server, or correct 'base_url'."
             ) from None

@@ -151,7 +151,7 @@ class Remote(Backend):
     def result(self, response: Any, body: Body, unmatched: tuple[str, ...]) -> Result:
         try:
             result = self.read(response)
-        except (LookupError, TypeError, AttributeError):
+        except LookupError, TypeError, AttributeError:
             message = f"{self.public_url} answered with something other than a reply"
             return Failure(message, server_said=self.redact(str(response)))
         if not isinstance(result, Reply):
@@ -234,9 +234,9 @@ class Remote(Backend):
                         return outcome
                     continue
                 wait, limited = asked_wait(refused.headers, said), status == 429
-            except (TimeoutError, self.sdk.APITimeoutError):
+            except TimeoutError, self.sdk.APITimeoutError:
                 failure = Failure(f"no whole answer from {self.public_url} in {self.spec.timeout:g} s. Raise 'timeout'")
-            except (self.sdk.APIConnectionError, ValueError):
+            except self.sdk.APIConnectionError, ValueError:
                 failure = Failure(f"no answer from {self.public_url}")
             self.may_have_restarted = True
             if wait > LONGEST_WAIT:
