@@ -1,7 +1,6 @@
 """Loops that are too short or too varied for the search in loops.py: cut endings, dotted numbers and lists."""
 
 import re
-from os.path import commonprefix
 
 from evalkit.detectors.findings import Code, Finding
 from evalkit.language.scripts import latin_length
@@ -57,4 +56,6 @@ def _items_that_end_alike(text: str) -> Finding | None:
 
 
 def _shared_start(texts: list[str]) -> str:
-    return commonprefix(texts)  # noqa: RUF071 (letter by letter is what is wanted)
+    # What the first and the last in alphabetical order share, all share.
+    first, last = min(texts), max(texts)
+    return next((first[:place] for place, letter in enumerate(first) if letter != last[place]), first)
