@@ -15,11 +15,17 @@ FILES = ("results/study/outputs.jsonl", "results/study/scores.jsonl", "results/s
 
 
 @pytest.fixture
-def clean(server):
+def timeout():
+    """Long, since a call that times out on a busy machine is made again, and these tests count calls."""
+    return 300
+
+
+@pytest.fixture
+def clean(server, timeout):
     """Runs the study elsewhere, and gives a check that the results here are the same."""
-    arms = {name: server.model(name, concurrency=4, timeout=0.5) for name in ("m-good", "mixed")}
+    arms = {name: server.model(name, concurrency=4, timeout=timeout) for name in ("m-good", "mixed")}
     sets = {"single": {"prompts": "cy/single", "limit": 30}, "chat": {"prompts": "cy/chat", "limit": 2}}
-    write("study.yaml", {"arms": arms, "judge": server.model("judge", concurrency=4, timeout=0.5), "sets": sets})
+    write("study.yaml", {"arms": arms, "judge": server.model("judge", concurrency=4, timeout=timeout), "sets": sets})
     cli("run", "study.yaml", "--out", "clean")
     needed, server.calls = len(server.calls), []
 
@@ -79,14 +85,29 @@ def test_a_damaged_line_costs_one_call(clean):
     assert clean() == 1
 
 
-@pytest.mark.parametrize("fault", ["hang", "drop", "fail"])
+@pytest.mark.parametrize("fault", [Drop(), Refusal(500, "oops")], ids=["drop", "fail"])
 def test_a_bad_server(server, clean, fault):
     numbers = count()
 
     def before(body):
-        if next(numbers) % (80 if fault == "hang" else 5) == 0:
-            time.sleep(0.7 * (fault == "hang"))
-            raise Refusal(500, "oops") if fault == "fail" else Drop
+        if next(numbers) % 5 == 0:
+            raise fault
 
     server.before = before
     assert clean() == 0
+
+
+@pytest.mark.parametrize("timeout", [1])
+def test_a_call_that_hangs_is_made_again(server, clean):
+    numbers, finished, released = count(), threading.Event(), []
+
+    def before(body):
+        if next(numbers) % 80 == 0:
+            released.append(finished.wait(120))
+            raise Drop
+
+    server.before = before
+    clean()
+    # The run ended while those calls still hung.
+    assert not released
+    finished.set()
