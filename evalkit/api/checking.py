@@ -60,7 +60,8 @@ def gate(
         return finish(run_gate(runner, request), runner, folder)
 
 
-def check(replies: Rows, lang: str | None = None, *, sample: Rows = None) -> DataFrame:
+# Quoted, or `inspect.signature` would fail: only type checkers import that name.
+def check(replies: Rows, lang: str | None = None, *, sample: Rows = None) -> "DataFrame":  # noqa: UP037
     """A row of flags for each reply in a file, a list or a dataset."""
     from pandas import DataFrame
 

@@ -1,5 +1,6 @@
 """The Python functions, with arms that need no model."""
 
+import inspect
 import json
 import subprocess
 import sys
@@ -159,3 +160,9 @@ def test_no_submodule_shadows_a_function(order):
     )
     check = "; assert all(callable(getattr(evalkit, name)) for name in evalkit.__all__)"
     subprocess.run([sys.executable, "-c", order.format(all=everything) + check], check=True)
+
+
+def test_every_public_function_shows_its_signature():
+    public = [getattr(evalkit, name) for name in evalkit.__all__]
+    signatures = {one.__name__: inspect.signature(one) for one in public if inspect.isfunction(one)}
+    assert list(signatures["check"].parameters) == ["replies", "lang", "sample"]
