@@ -3,7 +3,9 @@
 import hashlib
 import re
 import unicodedata
-from itertools import groupby
+from collections.abc import Sequence
+from itertools import compress, count, groupby
+from operator import ne
 from typing import Any, Literal
 
 import orjson
@@ -67,6 +69,13 @@ def printable(text: str) -> str:
 def ends_mid_letter(text: str) -> bool:
     """A cut inside a letter leaves up to three of its bytes, each of which may have become U+FFFD."""
     return 0 < len(text) - len(text.rstrip("\ufffd")) <= 3
+
+
+def common_prefix(a: Sequence[object], b: Sequence[object]) -> int:
+    """How many letters, or tokens, the two start with alike."""
+    # A plain loop would be slower, and this runs for every slot each time that a local model starts a sequence.
+    differing_positions = compress(count(), map(ne, a, b, strict=False))
+    return next(differing_positions, min(len(a), len(b)))
 
 
 def digest(*parts: Any) -> str:

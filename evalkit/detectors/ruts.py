@@ -4,6 +4,7 @@ import re
 
 from evalkit.detectors.findings import Code, Finding
 from evalkit.language.scripts import latin_length
+from evalkit.text import common_prefix
 
 _ENDING = 400
 # Looking behind after the first digit, and not before it, lets the search skip to digits.
@@ -27,7 +28,7 @@ def _repeating_end(text: str) -> int | None:
     for period in range(1, len(backwards) // 2):
         if backwards[:3] != backwards[period : period + 3]:
             continue
-        length = period + len(_shared_start([backwards, backwards[period:]]))
+        length = period + common_prefix(backwards, backwards[period:])
         unit, repeats, is_most = backwards[:period], length / period, length > len(text) / 2
         if "|" in unit or not any(map(str.isalpha, unit)):
             # Tables, rules and numbers repeat on purpose.
@@ -49,13 +50,7 @@ def _items_that_end_alike(text: str) -> Finding | None:
     backwards = [item[1].rstrip()[::-1] for item in items]
     for first in range(len(items) - _ITEMS_ALIKE + 1):
         run = backwards[first : first + _ITEMS_ALIKE]
-        shared = _shared_start(run)
+        shared = run[0][: min(common_prefix(run[0], other) for other in run[1:])]
         if latin_length(shared) >= _SHARED_LETTERS and len(shared) * len(run) >= sum(map(len, run)) / 2:
             return Finding("loop", "same ending", items[first].start(), items[first + _ITEMS_ALIKE - 1].end())
     return None
-
-
-def _shared_start(texts: list[str]) -> str:
-    # What the first and the last in alphabetical order share, all share.
-    first, last = min(texts), max(texts)
-    return next((first[:place] for place, letter in enumerate(first) if letter != last[place]), first)

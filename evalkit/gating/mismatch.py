@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from evalkit.calls import Message
 from evalkit.errors import InputError
 from evalkit.gating.habits import SPACE_AFTER_SPECIAL, habits_behind, space_is_llama_cpps
-from evalkit.models.local.scheduler import common_prefix
 from evalkit.models.local.template import ChatFormat
 from evalkit.models.local.vocabulary import Vocabulary
+from evalkit.text import common_prefix
 
 _TURNS = (Message("user", "Hello"), Message("assistant", "Hi there."), Message("user", "How are you?"))
 CONVERSATIONS = (_TURNS[:1], _TURNS, (Message("system", "Be brief."), *_TURNS))
@@ -92,7 +92,7 @@ def compare_templates(reference: ChatFormat, other: ChatFormat) -> Comparison:
 
 
 def template_difference(expected: str, found: str) -> str:
-    at = max(0, common_prefix(list(map(ord, expected)), list(map(ord, found))) - 10)
+    at = max(0, common_prefix(expected, found) - 10)
     # Two escaped line breaks look like a Windows path, which a run's record would shorten.
     ours, theirs = (text[at : at + 50].replace("\n", "↵") for text in (found, expected))
     return f"it writes {ours!r}, not {theirs!r}"

@@ -9,6 +9,8 @@ from typing import Any
 
 import orjson
 
+from evalkit.text import common_prefix
+
 # The fields that tell a row from the others of its file.
 _NAMING = ("kind", "set", "arm", "a", "b", "A", "B", "id", "turn", "criterion", "reviewer")
 _SHOWN = 100
@@ -78,7 +80,7 @@ def _lines(published: bytes, rebuilt: bytes) -> Iterator[str]:
 
 def _both(published: str, rebuilt: str) -> str:
     """Of long texts, the part where they first differ."""
-    same = next((n for n, letter in enumerate(published) if rebuilt[n : n + 1] != letter), len(published))
+    same = common_prefix(published, rebuilt)
     start = max(0, same - _SHOWN // 3) if max(len(published), len(rebuilt)) > _SHOWN else 0
 
     def part(text: str) -> str:

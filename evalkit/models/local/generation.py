@@ -10,11 +10,11 @@ from evalkit.errors import InputError
 from evalkit.models.local.end_of_turn import EndOfTurn
 from evalkit.models.local.runtime import Logits, Runtime
 from evalkit.models.local.sampling import draw
-from evalkit.models.local.scheduler import Sequence, common_prefix
+from evalkit.models.local.scheduler import Sequence
 from evalkit.models.local.template import ChatFormat
 from evalkit.models.local.work import NOT_FINITE, Work, first_token, overflow
 from evalkit.models.thinking import left_open, split_reasoning
-from evalkit.text import digest
+from evalkit.text import common_prefix, digest
 
 
 def generate(

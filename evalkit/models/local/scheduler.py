@@ -4,11 +4,11 @@ import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import compress, count
-from operator import ne
+from itertools import count
 
 from evalkit.models.local.headroom import Headroom
 from evalkit.models.local.runtime import Chunk, Logits, Runtime
+from evalkit.text import common_prefix
 
 # A shorter prefix is not worth a copy or a wait.
 MIN_SHARED = 8
@@ -28,12 +28,6 @@ class Sequence(ABC):
     @abstractmethod
     def read(self, logits: Logits, rows: range) -> None:
         """Take the logits of the positions from `wanted` on. Appending a token keeps the sequence going."""
-
-
-def common_prefix(a: list[int], b: list[int]) -> int:
-    # A plain loop would be slower, and this runs for every slot each time that a sequence starts.
-    differing_positions = compress(count(), map(ne, a, b, strict=False))
-    return next(differing_positions, min(len(a), len(b)))
 
 
 class Scheduler:

@@ -5,9 +5,10 @@ from collections import defaultdict
 
 from evalkit.calls import Likelihoods, Result, Score, ScoreText
 from evalkit.models.local.runtime import Logits, Runtime
-from evalkit.models.local.scheduler import Sequence, common_prefix
+from evalkit.models.local.scheduler import Sequence
 from evalkit.models.local.template import ChatFormat
 from evalkit.models.local.work import NOT_FINITE, Work, first_token, overflow, windows
+from evalkit.text import common_prefix
 
 # The window for running text. It is the same for all models whose context allows it.
 TEXT_WINDOW = 2048
