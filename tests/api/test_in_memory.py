@@ -62,7 +62,7 @@ def state(model, tokenizer):
 
     return [
         [(type(module), held(module)) for module in model.modules()],
-        [(id(p), p.data_ptr(), p.requires_grad, p.data.cpu().numpy().tobytes()) for p in model.parameters()],
+        [(id(p), p.data_ptr(), p.requires_grad, p.data.numpy().tobytes()) for p in model.parameters()],
         [copy.deepcopy(vars(model.config)), model.generation_config.to_dict(), tokenizer.backend_tokenizer.to_str()],
         [random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()],
         [torch.get_num_threads(), torch.is_grad_enabled(), transformers.logging.get_verbosity()],

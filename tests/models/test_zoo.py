@@ -9,7 +9,7 @@ from evalkit.calls import Generate, Message, Sampling, Score
 from evalkit.models.hf import packed
 from evalkit.models.hf.packed import PackedRuntime
 from tests import zoo
-from tests.models.studies import ask, backend, fp32
+from tests.models.studies import ask, backend
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +52,7 @@ def test_text_and_likelihoods_equal_transformers(name, tmp_path, monkeypatch):
     folder, tokenizer = zoo.build(name, tmp_path / name), zoo.tokenizer()
     model, read, forward = zoo.load(name, folder), [], PackedRuntime.forward
     monkeypatch.setattr(PackedRuntime, "forward", lambda self, chunks: read.extend(chunks) or forward(self, chunks))
-    with closing(backend(fp32(folder))) as local:
+    with closing(backend({"model": f"hf:{folder}", "dtype": "float32", "device": "cpu"})) as local:
         asked = [(Message("user", prompt),) for prompt in PROMPTS]
         replies = ask(local, [Generate(messages, Sampling(max_tokens=NEW)) for messages in asked])
         assert [reply.text for reply in replies] == [greedy(model, tokenizer, messages) for messages in asked]

@@ -97,7 +97,7 @@ def test_a_bad_server(server, clean, fault):
     assert clean() == 0
 
 
-@pytest.mark.parametrize("timeout", [1])
+@pytest.mark.parametrize("timeout", [4])
 def test_a_call_that_hangs_is_made_again(server, clean):
     numbers, finished, released = count(), threading.Event(), []
 
@@ -107,7 +107,7 @@ def test_a_call_that_hangs_is_made_again(server, clean):
             raise Drop
 
     server.before = before
-    clean()
+    assert clean() == 0
     # The run ended while those calls still hung.
     assert not released
     finished.set()
